@@ -7,10 +7,12 @@ if TYPE_CHECKING:
     from remit.agent import Agent
     from remit.client import connect
     from remit.errors import RemitError, ToolError
+    from remit.fleet import Fleet
     from remit.hooks import Halt
     from remit.mcp import McpServer
     from remit.memory_tools import recall, remember
     from remit.models import ModelError, ModelRequest, Provider
+    from remit.schedule import Schedule
     from remit.tooling import Found, Tool, ToolContext, Voided, ask_person, tool
     from remit.toolsets import use
     from remit.turn import Message, Reply, ToolCall, ToolResult, Turn
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent",
     "Attachment",
+    "Fleet",
     "Found",
     "Halt",
     "McpServer",
@@ -28,6 +31,7 @@ __all__ = [
     "Provider",
     "RemitError",
     "Reply",
+    "Schedule",
     "Tool",
     "ToolCall",
     "ToolContext",
@@ -45,7 +49,7 @@ __all__ = [
 
 _MODULES = (
     *("errors", "turn", "hooks", "models", "tooling", "memory_tools", "toolsets", "mcp"),
-    *("agent", "client"),
+    *("agent", "fleet", "schedule", "client"),
 )
 
 

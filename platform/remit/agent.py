@@ -12,11 +12,15 @@ from remit.hooks import Hooks
 from remit.output import OutputType
 from remit.toolsets import Listed, toolset
 from remit.turn import Reply, Turn
+from remit_schemas.tables import Graph
 
 ModelFunction = Callable[[Turn], Reply | str | Awaitable[Reply | str]]
 
 
 class Agent:
+    kind = "agent"
+    graph: Graph | None = None
+    max_depth = max_descendants = 0
     given: dict[str, Any]
     """The options that were passed, which override those of a persona of the same name."""
 

@@ -1,18 +1,19 @@
 """An app: the agents and tools of `app.py`, of its personas and of the packages that it names."""
 
+import copy
 import importlib.util
 import sys
 import traceback
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from remit.errors import AppError
+from remit.errors import AppError, RemitError
 
 if TYPE_CHECKING:
-    from remit.agent import Agent
+    from remit.agent import Agent, ModelFunction
     from remit.tooling import Tool
 
 _Named = TypeVar("_Named", "Agent", "Tool[..., Any]")
@@ -60,6 +61,15 @@ class App:
         return cls(
             agents, tools, next(iter(defaults), None), policy_files, (*found,), file and file.parent
         )
+
+    def with_models(self, models: "Mapping[str, ModelFunction]") -> "App":
+        agents = dict(self.agents)
+        for name, model in models.items():
+            if name not in agents:
+                raise RemitError(f"`models` names {name!r}, but the agents are {list(agents)}.")
+            agents[name] = copy.copy(agents[name])
+            agents[name].model = model
+        return replace(self, agents=agents)
 
     @classmethod
     def load(cls, path: Path) -> "App":

@@ -54,6 +54,7 @@ class Progress:
     output_tokens: int = 0
     cost_usd: float | None = None
     hand_overs: list[events.TaskHandedOver] = field(default_factory=list)
+    parent: events.TaskDelegated | None = None
     stopping: events.TaskStopping | None = None
     finished: events.TaskFinished | None = None
 

@@ -48,6 +48,17 @@ class Settings(BaseSettings):
     http_host: str = "127.0.0.1"
     http_port: int = 0
     """Where this process serves health, metrics and, if it has one, its API."""
+    grpc_port: int | None = None
+    """Where the gateway serves gRPC. Without one it does not."""
+    max_sessions: int = Field(default=5000, ge=1)
+    """WebSocket connections that one replica of the gateway takes."""
+    heartbeat: float = Field(default=30, gt=0)
+    """Seconds between the gateway's pings on a WebSocket."""
+    speech_url: str = ""
+    """The base of an OpenAI-compatible API that turns text into speech."""
+    speech_api_key: SecretStr = SecretStr("")
+    speech_model: str = "tts-1"
+    speech_voice: str = "alloy"
     store_dir: Path | None = None
     """This replica's cache of waiting work. Without one it uses a temporary folder."""
     session_timeout: float = Field(default=10, gt=0)

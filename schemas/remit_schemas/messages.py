@@ -7,6 +7,7 @@ from remit_schemas.record import (
     About,
     CallOutcome,
     Json,
+    Post,
     Record,
     RequestKind,
     Requirement,
@@ -246,6 +247,63 @@ class ModelAnswered(Record, frozen=True):
     objection: Annotated[str, "Why the answer does not fit the agent's output type."] = ""
     by_callback: Annotated[bool, "A callback answered, and no model was called."] = False
     is_summary: bool = False
+    criteria: dict[str, bool] = {}
+
+
+class Change(Record, frozen=True):
+    """A field's new JSON is the first `kept` characters of the old, and then `text`."""
+
+    field: str
+    kept: int
+    text: str
+
+
+class StepCalls(Record, frozen=True):
+    """The step needs the outcome of a call."""
+
+    tool: str
+    arguments: Json
+    reason: str = ""
+    reads_chat: bool = False
+
+
+class StepSleeps(Record, frozen=True):
+    """The step waits for the later of these."""
+
+    for_ms: int = 0
+    until: Timestamp = 0
+
+
+class StepLeads(Record, frozen=True):
+    """The step is done. It leads to one step, to the branches of a split, or to no other."""
+
+    to: list[str]
+    route: Annotated[int, "Which of the step's routes splits. -1: none."] = -1
+    items: list[Json] = []
+    update: Json = ""
+    changes: list[Change] = []
+    posts: list[Post] = []
+
+
+class StepRaises(Record, frozen=True):
+    """The step failed."""
+
+    error_code: str
+    error: str
+    retryable: bool = False
+
+
+class StepComputed(Record, frozen=True):
+    """What one run of a workflow's function gave. Exactly one of the optional fields is set."""
+
+    branch: int
+    run: Annotated[int, "How many runs of that branch came before it."]
+    duration_ms: int
+    calls: StepCalls | None = None
+    sleeps: StepSleeps | None = None
+    leads: StepLeads | None = None
+    raises: StepRaises | None = None
+    answers: ModelAnswered | None = None
 
 
 class ToolReturned(Record, frozen=True):

@@ -13,7 +13,15 @@ from remit_schemas.record import (
 )
 
 StreamEventType = Literal[
-    "started", "text", "retry", "tool_called", "tool_ended", "waiting", "finished"
+    "started",
+    "text",
+    "retry",
+    "tool_called",
+    "tool_ended",
+    "waiting",
+    "finished",
+    "step",
+    "message",
 ]
 
 
@@ -45,6 +53,7 @@ class Goal(Record, frozen=True):
     attachments: list[Attachment] = []
     save: Annotated[bool | None, "False: it reads its thread, and adds nothing to it."] = None
     stream: Annotated[bool | None, "True: its text and steps appear on remit.stream."] = None
+    not_before: Annotated[Timestamp | None, "The task stays scheduled until then."] = None
 
 
 class TaskControl(Record, frozen=True):
@@ -68,6 +77,14 @@ class ToolInvocation(Record, frozen=True):
     error: str | None = None
     approved_by: list[str] = []
     truncated: bool | None = None
+    child_task_id: Annotated[str | None, "The task that a delegation started."] = None
+
+
+class Criterion(Record, frozen=True):
+    """One of a goal's success criteria."""
+
+    name: str | None = None
+    met: Annotated[bool | None, "As the agent reports it. Null: it did not say."] = None
 
 
 class TaskResult(Record, frozen=True):
@@ -82,7 +99,7 @@ class TaskResult(Record, frozen=True):
     warnings: list[str] = []
     explanation: str | None = None
     tool_invocations: list[ToolInvocation] = []
-    input_tokens: int | None = None
+    input_tokens: Annotated[int | None, "Usage includes that of the task's descendants."] = None
     output_tokens: int | None = None
     cost_usd: Annotated[float | None, "Of the priced model calls; null if none was."] = None
     finished_at: Timestamp | None = None
@@ -91,6 +108,7 @@ class TaskResult(Record, frozen=True):
     metadata: dict[str, str] = {}
     requested_by: str | None = None
     evidence: Annotated[Json | None, "The goal's context, on which agent and policy acted."] = None
+    criteria: list[Criterion] = []
 
 
 class StreamEvent(Record, frozen=True):
@@ -105,6 +123,7 @@ class StreamEvent(Record, frozen=True):
     call_id: str | None = None
     tool: str | None = None
     status: Annotated[str | None, "A call's outcome, or the task's status."] = None
+    name: Annotated[str | None, "Of a workflow's step, or of a message's sender."] = None
 
 
 class Refusal(Record, frozen=True):

@@ -49,6 +49,15 @@ class About(Record, frozen=True):
     requested_by: str = ""
     redact: Annotated[list[str], "The kinds of personal data to keep out of its content."] = []
     thread_opened_at: Annotated[int, "Tells its thread from an erased one of the same id."] = 0
+    chain: Annotated[list[str], "The agents of the tasks above it, the root's first."] = []
+
+
+class Post(Record, frozen=True):
+    """A message from one agent to others that work on the same goal."""
+
+    sender: str
+    text: str
+    audience: Annotated[list[str], "Whom it is meant for. Empty: everyone."] = []
 
 
 class Vote(Record, frozen=True):

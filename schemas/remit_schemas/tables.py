@@ -27,6 +27,41 @@ class ToolSpec(Record, frozen=True):
     status: Literal["ready", "degraded", "removed"] = "ready"
 
 
+class Route(Record, frozen=True):
+    """A way on from a step. The first whose condition holds is taken."""
+
+    to: Annotated[list[str], "Steps, or END."]
+    when: Annotated[str, "The function that is its condition, if any."] = ""
+    choose: Annotated[str, "The function that picks among `to`, or gives a split its items."] = ""
+    split: Annotated[str, "Its name, if the steps run side by side."] = ""
+    is_each: Annotated[bool, "The split runs its one step for each item."] = False
+    join: Annotated[str, "The step that follows the split."] = ""
+    needs: Annotated[int, "How many branches the join waits for. 0: all."] = 0
+
+
+class StepSpec(Record, frozen=True):
+    """One step of a workflow."""
+
+    name: str
+    kind: Annotated[str, "function, agent, team, workflow, tool or wait."]
+    target: Annotated[str, "The agent, team, workflow or tool that it calls."] = ""
+    routes: list[Route] = []
+    on_error: str = ""
+    attempts: int = 1
+    backoff_ms: int = 0
+    timeout_ms: int = 0
+    max_visits: int = 0
+
+
+class Graph(Record, frozen=True):
+    """The steps of a workflow or a team. The first is the start."""
+
+    steps: list[StepSpec]
+    on_error: str = ""
+    max_parallel: int = 0
+    state_schema: Json = ""
+
+
 class AgentDefinition(Record, frozen=True):
     """The data of an agent, which a task pins by its digest."""
 
@@ -56,6 +91,10 @@ class AgentDefinition(Record, frozen=True):
     max_time_ms: int = 0
     redact: list[str] = []
     slo: Annotated[dict[str, float], "success_rate and latency_p99_ms."] = {}
+    kind: Annotated[str, "agent, team or workflow."] = "agent"
+    graph: Graph | None = None
+    max_depth: int = 0
+    max_descendants: int = 0
 
 
 class Grant(Record, frozen=True):

@@ -6,7 +6,16 @@ from functools import cached_property
 from typing import Any, get_args
 
 from remit_schemas import audit, documents, messages, public, tables
-from remit_schemas.events import Entry, approvals, executor, memory, policy, threads, tools
+from remit_schemas.events import (
+    Entry,
+    approvals,
+    executor,
+    memory,
+    policy,
+    threads,
+    tools,
+    workflows,
+)
 from remit_schemas.events.audit import Sealed
 from remit_schemas.record import Record
 
@@ -159,7 +168,9 @@ EXECUTOR_INBOX = _messages(
     messages.TaskEnded,
 )
 EXECUTOR_ADMIN = _messages("executor.admin", "admin > executor", messages.Fork, messages.Erase)
-EXECUTOR_LATE = _messages("executor.late", "executor > executor", messages.ModelAnswered)
+EXECUTOR_LATE = _messages(
+    "executor.late", "executor > executor", messages.ModelAnswered, messages.StepComputed
+)
 POLICY_ASKS = _messages(
     "policy.asks", "executor tools > policy", messages.Ask, messages.Withdraw, messages.Suspend
 )
@@ -210,7 +221,7 @@ KEYS = _topic(
 )
 
 _events = {
-    "executor": executor.Event | threads.Event,
+    "executor": executor.Event | threads.Event | workflows.Event,
     "policy": policy.Event,
     "approvals": approvals.Event,
     "tools": tools.Event,

@@ -9,6 +9,11 @@ from remit_schemas import topics
 from remit_schemas.events import Entry, approvals, executor, memory, policy, tools
 from remit_schemas.topics import Topic
 
+_OF_A_TASK = (
+    *("status", "error_code", "agent_version", "parent_task_id"),
+    *("duration_ms", "approval_wait_ms", "cost_usd", "total_cost_usd"),
+)
+
 
 def rows_of(record: Stored, entry: Entry) -> Iterator[tuple[Topic, Any]]:
     about = entry.about
@@ -45,16 +50,8 @@ def columns_of(event: Any, entry: Entry) -> tuple[Topic, dict[str, Any]] | None:
             columns = _copy(event, "tool", "outcome", "duration_ms", call_id=stream)
             return topics.TOOL_CALL_ROWS, columns
         case executor.TaskFinished():
-            names = (
-                "status",
-                "error_code",
-                "agent_version",
-                "duration_ms",
-                "approval_wait_ms",
-                "cost_usd",
-            )
-            extra = {"requested_by": about.requested_by or None, "total_cost_usd": event.cost_usd}
-            return topics.TASK_ROWS, _copy(event, *names, **extra)
+            columns = _copy(event, *_OF_A_TASK, requested_by=about.requested_by or None)
+            return topics.TASK_ROWS, columns
         case executor.ModelFailed():
             billed = ("input_tokens", "output_tokens", "cost_usd") if event.input_tokens else ()
             return topics.MODEL_CALL_ROWS, _copy(event, "model", "outcome", "duration_ms", *billed)

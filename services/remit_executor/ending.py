@@ -2,7 +2,7 @@
 outcomes, so that its result says what really ran."""
 
 from remit.runtime.service import Context, Decisions, Publish, Send, Tell
-from remit_executor import history
+from remit_executor import history, queueing
 from remit_executor.definitions import Deployed
 from remit_executor.erasing import erase
 from remit_executor.task import Task
@@ -50,6 +50,7 @@ def finish(task: Task, status: FinalStatus, ctx: Ctx) -> Decisions:
         error_code=progress.stopping.error_code if progress.stopping else "",
         agent_version=task.agent_version,
         cost_usd=progress.cost_usd,
+        total_cost_usd=progress.cost_usd,
     )
     yield Publish(
         topics.RESULTS,
@@ -63,6 +64,7 @@ def finish(task: Task, status: FinalStatus, ctx: Ctx) -> Decisions:
         if not ctx.is_here(ctx.stream):
             ended = TaskEnded(task.memo or b"")
             yield Send(topics.EXECUTOR_INBOX, ctx.stream, ended, home=ctx.stream, shares=True)
+    yield from queueing.leave(task, ctx)
     if task.erasure:
         yield erase(Erase(ctx.key_id, task.erasure.requested_by))
     elif keep:

@@ -8,12 +8,12 @@ from remit import handing_over
 from remit.budgets import Asker
 from remit.progress import Call
 from remit.runtime.service import IDLE, Agenda, Context, Decisions, Leaving, Overdue, Send, Slot
-from remit_executor import intake, live, model_calls
+from remit_executor import controls, intake, live, model_calls, queueing
+from remit_executor.asking import REASON_LENGTH, ask_to_start
 from remit_executor.definitions import Deployed
 from remit_executor.ending import fail, finish, next_call_id, stop
 from remit_executor.erasing import erase
 from remit_executor.task import Task
-from remit_executor.thread import YourTurn
 from remit_schemas import topics
 from remit_schemas.events import executor as events
 from remit_schemas.messages import (
@@ -56,7 +56,7 @@ def _decide(task: Task, message: Any, ctx: Ctx) -> Decisions:
         case Fork():
             yield from intake.accept(task, message.goal, ctx, message)
         case TaskControl():
-            yield from intake.control(task, message, ctx)
+            yield from controls.control(task, message, ctx)
         case _ if not task.accepted:
             if task.kept and ctx.now >= task.kept[-1].until:
                 yield events.ControlDropped()
@@ -69,12 +69,11 @@ def _decide(task: Task, message: Any, ctx: Ctx) -> Decisions:
             yield from task.attempts.track(message, ctx)
         case Drawn():
             yield from task.allowance.hear(message, Asker("executor", task.about.home), ctx)
-        case YourTurn() if task.awaits_turn:
-            yield events.TurnAwaited(False, ctx.now)
-            yield intake.ask_to_start(task)
         case Overdue():
             limit = ctx.world.known[task.definition].timeout_ms / 1000
             yield from model_calls.failed(task, "timeout", f"It gave no reply in {limit:g} s.", ctx)
+        case _:
+            yield from queueing.hear(task, message, ctx)
     if task.accepted:
         yield from _proceed(task, ctx)
 
@@ -92,7 +91,7 @@ def agenda(task: Task, ctx: Ctx) -> Agenda:
     if task.attempts.worker or (ready and not task.allowance.is_awaited):
         plan = model_calls.agenda(task, ctx)
     limits = () if progress.stopping else (progress.accepted.deadline, _time_is_up_at(task, ctx))
-    wake_at = min(filter(None, (plan.wake_at, *limits)), default=0)
+    wake_at = min(filter(None, (plan.wake_at, task.place.wake_at, *limits)), default=0)
     busy = status in ("scheduled", "running") and not task.awaits_turn
     return Agenda(wake_at, plan.work, busy, bool(stranded), task.definition)
 
@@ -175,7 +174,7 @@ def _take_up_calls(task: Task, reply: events.ModelReplied, ctx: Ctx) -> Decision
     if limit := model_calls.reached_limit(task, pinned):
         yield from fail(task, ctx, "limit_exceeded", limit)
     names = ctx.world.catalog.callable_by(pinned)
-    reason = (reply.explanation or reply.text)[: intake.REASON_LENGTH]
+    reason = (reply.explanation or reply.text)[:REASON_LENGTH]
     for use in reply.tool_calls[progress.taken :]:
         if len(progress.open_calls) * len(progress.accepted.context) > _EVIDENCE_IN_FLIGHT:
             return  # Each ask carries the evidence. The rest follow as these end.
@@ -210,7 +209,7 @@ def _hand_over(task: Task, ctx: Ctx) -> Decisions:
     former, task.about = task.about.agent, msgspec.structs.replace(task.about, agent=heir.name)
     call_id = f"{task.progress.accepted.run}-0.{len(task.former_definitions) + 1}"
     yield events.TaskHandedOver(former, heir.name, heir.digest, heir.version, call_id)
-    yield intake.ask_to_start(task)
+    yield ask_to_start(task)
 
 
 def _status(task: Task, ctx: Ctx) -> tuple[LiveStatus, str]:

@@ -8,6 +8,7 @@ from remit.progress import Progress
 from remit.runtime.attempts import Attempts
 from remit.runtime.service import State
 from remit.turn import ToolResult
+from remit_executor.place import Place
 from remit_schemas.events import (
     AttemptHandedOver,
     AttemptStarted,
@@ -47,6 +48,7 @@ class Task(State):
     start_call: str = ""
     """The id of the question whether the task may start."""
     awaits_turn: bool = False
+    place: Place = field(default_factory=Place)
     admitted: bool = False
     paused: bool = False
     erasure: events.ErasureAwaited | None = None
@@ -117,6 +119,7 @@ def evolve(task: Task, event: events.Event) -> None:
             task.working.set(works, event.at)
         case events.TurnAwaited():
             task.awaits_turn = event.waits
+            task.place.apply(event)
             task.working.set(not event.waits and task.progress.status == "scheduled", event.at)
         case events.TaskControlled():
             task.paused, task.discarded = event.action == "pause", event.action == "discard"
@@ -138,6 +141,8 @@ def evolve(task: Task, event: events.Event) -> None:
             task.forwarded_to = event.home
         case events.ForwardingEnded():
             task.done, task.memo = True, event.fingerprint
+        case _:
+            task.place.apply(event)
 
 
 def _close_round(task: Task) -> None:

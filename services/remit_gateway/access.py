@@ -1,6 +1,7 @@
 """Who is calling, and what their roles let them do. Without a role, nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 
 from remit_gateway.problems import Refused
@@ -23,6 +24,12 @@ class Caller:
     roles: tuple[str, ...]
     local: bool = False
     """The local stack's credential may do anything. Its `roles` matter only to approval rules."""
+    scope: Mapping[str, str] = field(default_factory=dict)
+    """It sees and touches only work whose scope has all of this."""
+
+    def sees(self, may: May, requested_by: str | None, scope: Mapping[str, str]) -> bool:
+        """Whether it may do that to this work. Answer as if the work did not exist otherwise."""
+        return self.require(may) in (None, requested_by) and self.scope.items() <= scope.items()
 
     def require(self, may: May) -> str | None:
         """The one requester whose work the caller is confined to, or None for anyone's."""

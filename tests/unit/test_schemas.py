@@ -19,12 +19,13 @@ PUBLIC = {
         "Goal",
         "goal_id input",
         "agent thread_id thread_mode scope:map metadata:map context success_criteria requested_by "
-        "subject deadline:time messages attachments:array save:boolean stream:boolean",
+        "subject deadline:time messages attachments:array save:boolean stream:boolean "
+        "not_before:time",
     ),
     "remit.stream": (
         "StreamEvent",
         "",
-        "task_id type at:time step:long attempt:long text call_id tool status",
+        "task_id type at:time step:long attempt:long text call_id tool status name",
     ),
     "remit.controls": ("TaskControl", "task_id action", "requested_by"),
     "remit.results": (
@@ -32,7 +33,7 @@ PUBLIC = {
         "",
         "task_id agent status output error_code error warnings:array explanation "
         "tool_invocations:array input_tokens:long output_tokens:long cost_usd:double "
-        "finished_at:time thread_id scope:map metadata:map requested_by evidence",
+        "finished_at:time thread_id scope:map metadata:map requested_by evidence criteria:array",
     ),
     "remit.approvals.requests": (
         "ApprovalRequest",

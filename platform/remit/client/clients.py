@@ -59,7 +59,7 @@ class _Base:
 def _blocking(verb: Callable[P, Steps[T]]) -> Callable[Concatenate["Client", P], T]:
     @wraps(verb, assigned=("__name__", "__doc__"))
     def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return client._perform(verb(*args, **kwargs))
+        return client.perform(verb(*args, **kwargs))
 
     return method
 
@@ -69,7 +69,7 @@ def _awaitable(
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     @wraps(verb, assigned=("__name__", "__doc__"))
     async def method(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await client._perform(verb(*args, **kwargs))
+        return await client.perform(verb(*args, **kwargs))
 
     return method
 
@@ -133,7 +133,7 @@ class AsyncClient(_Base):
     def _http(self) -> httpx.AsyncClient:
         return httpx.AsyncClient(**self._options)
 
-    async def _perform(self, steps: Steps[T]) -> T:
+    async def perform(self, steps: Steps[T]) -> T:
         moves = self._exchange.moves(steps)
         outcome: Outcome = None
         while True:
@@ -218,7 +218,7 @@ class Client(_Base):
     def _http(self) -> httpx.Client:
         return httpx.Client(**self._options)
 
-    def _perform(self, steps: Steps[T]) -> T:
+    def perform(self, steps: Steps[T]) -> T:
         moves = self._exchange.moves(steps)
         outcome: Outcome = None
         while True:

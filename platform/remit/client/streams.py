@@ -103,8 +103,8 @@ class Stream(_Following):
         timeout: verbs.Duration,
     ) -> None:
         super().__init__(ref, cursor, timeout)
-        self._perform = client._perform
-        self._perform(self._submit())
+        self.perform = client.perform
+        self.perform(self._submit())
 
     def __iter__(self) -> Generator[StreamEvent, None, None]:
         return (item.event for item in self.items() if item.event)
@@ -117,10 +117,10 @@ class Stream(_Following):
         """Events with their cursors, and an item without one for each quiet second."""
         self._begin()
         while True:
-            with closing(self._perform(self._open())) as answer, suppress(httpx.TransportError):
+            with closing(self.perform(self._open())) as answer, suppress(httpx.TransportError):
                 for chunk in answer.iter_bytes():
                     yield from self._take(chunk)
-            if self._perform(self._conclude()):
+            if self.perform(self._conclude()):
                 return
             time.sleep(_PAUSE)
 
@@ -136,10 +136,10 @@ class AsyncStream(_Following):
         timeout: verbs.Duration,
     ) -> None:
         super().__init__(ref, cursor, timeout)
-        self._perform = client._perform
+        self.perform = client.perform
 
     def __await__(self) -> Generator[object, None, "AsyncStream"]:
-        yield from self._perform(self._submit()).__await__()
+        yield from self.perform(self._submit()).__await__()
         return self
 
     async def __aiter__(self) -> AsyncGenerator[StreamEvent, None]:
@@ -157,11 +157,11 @@ class AsyncStream(_Following):
     async def items(self) -> AsyncGenerator[StreamItem, None]:
         self._begin()
         while True:
-            async with aclosing(await self._perform(self._open())) as answer:
+            async with aclosing(await self.perform(self._open())) as answer:
                 with suppress(httpx.TransportError):
                     async for chunk in answer.aiter_bytes():
                         for item in self._take(chunk):
                             yield item
-            if await self._perform(self._conclude()):
+            if await self.perform(self._conclude()):
                 return
             await asyncio.sleep(_PAUSE)

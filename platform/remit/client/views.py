@@ -8,8 +8,9 @@ from msgspec import Struct, structs, to_builtins
 from remit.progress import Progress
 from remit.turn import Message
 from remit_schemas.events import Entry
-from remit_schemas.public import ApprovalRequest, StreamEvent, ToolInvocation
+from remit_schemas.public import ApprovalRequest, Criterion, StreamEvent, ToolInvocation
 from remit_schemas.record import About, FinalStatus, LiveStatus
+from remit_schemas.tables import Graph
 
 T = TypeVar("T")
 Status = Literal[LiveStatus, FinalStatus]
@@ -28,6 +29,7 @@ class TaskSummary(Struct, frozen=True, kw_only=True):
     created_at: int | None = None
     error_code: str | None = None
     stranded: str | None = None
+    parent_task_id: str | None = None
 
     @property
     def done(self) -> bool:
@@ -51,7 +53,9 @@ class Task(TaskSummary, frozen=True, kw_only=True):
     scope: dict[str, str] = {}
     metadata: dict[str, str] = {}
     evidence: str | None = None
+    criteria: list[Criterion] = []
     streams: bool = False
+    root_task_id: str | None = None
 
     @property
     def needs_person(self) -> bool:
@@ -66,15 +70,19 @@ class Task(TaskSummary, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, progress: Progress, about: About, pending: Iterable[ApprovalRequest] = ()) -> Self:
+        facts: dict[str, Any] = {
+            "created_at": progress.accepted.at,
+            "streams": progress.accepted.streams,
+            "root_task_id": about.root_task_id,
+            "parent_task_id": progress.parent.parent_task_id if progress.parent else None,
+        }
         if result := progress.result(about):
-            goal = progress.accepted
-            return cls(created_at=goal.at, streams=goal.streams, **structs.asdict(result))
+            return cls(**facts, **structs.asdict(result))
         return cls(
             task_id=about.task_id,
             status=progress.status,
             agent=progress.agent(about) or None,
             requested_by=about.requested_by or None,
-            created_at=progress.accepted.at,
             stranded=progress.stranded or None,
             warnings=progress.warnings,
             tool_invocations=progress.invocations(),
@@ -86,7 +94,7 @@ class Task(TaskSummary, frozen=True, kw_only=True):
             scope=about.scope,
             metadata=progress.accepted.metadata,
             evidence=progress.accepted.context or None,
-            streams=progress.accepted.streams,
+            **facts,
         )
 
 
@@ -172,11 +180,13 @@ class Listed(Struct, frozen=True, kw_only=True):
 class AgentInfo(Listed, frozen=True, kw_only=True):
     """An agent's latest definition. Only roles that read everything get `system`."""
 
+    kind: str = "agent"
     model: str
     tools: list[str] = []
     output_schema: str | None = None
     digest: str
     system: str | None = None
+    graph: Graph | None = None
 
 
 class ToolInfo(Listed, frozen=True, kw_only=True):

@@ -93,6 +93,8 @@ class Tell(NamedTuple):
 
     stream: str
     body: object
+    begets: bool = False
+    """The recipient is new, and takes over this stream's key and trace."""
 
 
 class Forward(NamedTuple):

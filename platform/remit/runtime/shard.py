@@ -96,7 +96,7 @@ class Shard:
             return self.streams.get(stream_id).state
 
         self._ctx = Context(None, partition, worker, random, vault.digest, is_here, peek, cap)
-        self._told: deque[Tell] = deque()
+        self._told: deque[tuple[Stream, Tell]] = deque()
         self._announcements: list[Announce] = []
         self.store_path = replica.store_dir and replica.store_dir / f"{name}-{partition}.sqlite"
         self.batch = Batch(name, partition, partitions, codec, vault, self._ctx)
@@ -348,9 +348,12 @@ class Shard:
     ) -> None:
         self._decide(stream, message, record, source)
         while self._told:
-            stream_id, body = self._told.popleft()
+            teller, (stream_id, body, begets) = self._told.popleft()
             if stream_id not in self._faulty_streams:
-                self._decide(self.streams.get(stream_id), body, record, None)
+                told = self.streams.get(stream_id)
+                if begets:
+                    told.key, told.traceparent = teller.key, teller.traceparent
+                self._decide(told, body, record, None)
 
     def _decide(
         self, stream: Stream, message: Any, record: Stored | None, source: Stored | None
@@ -371,7 +374,7 @@ class Shard:
                 elif isinstance(decision, DeleteKey):
                     batch.delete_key(decision.key_id)
                 elif isinstance(decision, Tell):
-                    self._told.append(decision)
+                    self._told.append((stream, decision))
                 elif isinstance(decision, Announce):
                     self._announcements.append(decision)
                 elif source and isinstance(decision, Forward):

@@ -1,6 +1,5 @@
 """An app in memory, with the client's verbs. Each verb returns once nothing more can happen."""
 
-import copy
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -151,7 +150,8 @@ class Sandbox:
                 progress.apply(event)
         if progress is None:
             raise RemitError(f"There is no task {task_id!r}. Start one with `run`.")
-        return Task.of(progress, about, [r for r in self.approvals() if r.task_id == task_id])
+        pending = [r for r in self.approvals() if task_id in (r.task_id, r.root_task_id)]
+        return Task.of(progress, about, pending)
 
     wait = task
 
@@ -163,7 +163,7 @@ class Sandbox:
     def approve(
         self, request: verbs.RequestRef, *, approver: str = "approver", roles: Sequence[str] = ()
     ) -> Task:
-        """Like every decision, gives the task as it then stands, and raises if it is refused."""
+        """Like every decision, gives the goal's task as it then stands. A refusal raises."""
         return self._decide(request, "approve", approver, roles)
 
     def reject(
@@ -286,7 +286,7 @@ class Sandbox:
             ruled = isinstance(event, DecisionRuled) and event.decision_id == decision.decision_id
             if ruled and not event.accepted:
                 raise RemitError(f"The decision was refused. {event.refusal}")
-        return self.task(known[-1].task_id)
+        return self.task(known[-1].root_task_id)
 
 
 def _load(source: Source, models: Mapping[str, ModelFunction], policies: Policies) -> App:
@@ -296,9 +296,4 @@ def _load(source: Source, models: Mapping[str, ModelFunction], policies: Policie
         app = App.of([source] if isinstance(source, Agent) else source, None)
     if policies is not None:
         app = replace(app, policy_files=[Path(path) for path in policies])
-    for name, model in models.items():
-        if name not in app.agents:
-            raise RemitError(f"`models` names {name!r}, but the agents are {list(app.agents)}.")
-        agent = app.agents[name] = copy.copy(app.agents[name])
-        agent.model = model
-    return app
+    return app.with_models(models)

@@ -17,6 +17,7 @@ from remit_schemas.record import (
     Content,
     FinalStatus,
     LiveStatus,
+    Post,
     Record,
     Timestamp,
 )
@@ -84,6 +85,61 @@ class TaskHandedOver(Record, frozen=True):
     call_id: Annotated[str, "Of the question whether it may start."]
 
 
+class TaskDelegated(Record, frozen=True):
+    """Another task started this one, and waits for its result. They share one key."""
+
+    parent_task_id: str
+    call_id: Annotated[str, "The parent's."]
+    reads_chat: Annotated[int, "It is shown this many of its parent's messages. -1: no chat."] = -1
+    max_time_ms: Annotated[int, "A limit that the parent set. 0: none."] = 0
+    reason: Content = ""
+
+
+class ChildStarted(Record, frozen=True):
+    """A call became a task."""
+
+    call_id: str
+    task_id: str
+    agent: str
+
+
+class ChildEnded(Record, frozen=True):
+    """That task has its result. The call's outcome follows."""
+
+    call_id: str
+    status: FinalStatus
+    error_code: str = ""
+    warnings: Annotated[list[str], CONTENT] = []
+
+
+class DescendantStarted(Record, frozen=True):
+    """A task began below this root's children."""
+
+
+class DescendantsSpent(Record, frozen=True):
+    """What the tasks below this one have used since the last such event."""
+
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None = None
+
+
+class MessagePosted(Record, frozen=True):
+    """A message joined the chat that this task shares with its children."""
+
+    sender: str
+    audience: Annotated[list[str], "Empty: everyone."] = []
+    text: Content = ""
+
+
+class MessagesRead(Record, frozen=True):
+    """The model's next prompt has the new messages for its agent."""
+
+    own: Annotated[int, "How far this task's chat has been read."]
+    parents: Annotated[int, "And that of its parent."]
+    posts: Annotated[list[Post], CONTENT] = []
+
+
 class HistorySummarized(Record, frozen=True):
     """A model summed up the oldest turns of the task's thread, which holds the summary."""
 
@@ -126,6 +182,7 @@ class ModelReplied(Record, frozen=True):
     state: Annotated[str, CONTENT, "What its provider wants back with the reply."] = ""
     objection: Annotated[str, CONTENT, "Why the answer does not fit its type."] = ""
     is_sent_back: Annotated[bool, "The model is asked to answer again."] = False
+    criteria: Annotated[dict[str, bool], CONTENT] = {}
 
 
 class ModelFailed(Record, frozen=True):
@@ -223,7 +280,9 @@ class TaskFinished(Record, frozen=True):
     approval_wait_ms: int = 0
     error_code: str = ""
     agent_version: str = ""
-    cost_usd: float | None = None
+    cost_usd: Annotated[float | None, "Of its own model calls."] = None
+    total_cost_usd: Annotated[float | None, "With its descendants."] = None
+    parent_task_id: str = ""
 
 
 Event = (
@@ -254,4 +313,11 @@ Event = (
     | TurnAwaited
     | TaskHandedOver
     | HistorySummarized
+    | TaskDelegated
+    | ChildStarted
+    | ChildEnded
+    | DescendantStarted
+    | DescendantsSpent
+    | MessagePosted
+    | MessagesRead
 )

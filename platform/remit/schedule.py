@@ -1,0 +1,5 @@
+"""Schedules: goals that recur."""
+
+
+class Schedule:
+    name: str
