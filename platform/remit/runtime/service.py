@@ -8,7 +8,7 @@
 - `effect(state, work, ctx)` says how to do that work. Its outcome comes back to `decide`.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -211,6 +211,8 @@ class Input(NamedTuple):
 
     address: Callable[[Any], str]
     relay: Topic
+    lane: Callable[[Any], Hashable] | None = None
+    """For an intake topic. Lanes with a backlog take turns, and each keeps its own order."""
 
 
 def _no_effect(state: State, work: Work, ctx: Context[Any]) -> Effect:
