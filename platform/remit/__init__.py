@@ -12,19 +12,25 @@ if TYPE_CHECKING:
     from remit.mcp import McpServer
     from remit.memory_tools import recall, remember
     from remit.models import ModelError, ModelRequest, Provider
+    from remit.own_tools import message_agent
     from remit.schedule import Schedule
+    from remit.team import Member, Team
     from remit.tooling import Found, Tool, ToolContext, Voided, ask_person, tool
     from remit.toolsets import use
     from remit.turn import Message, Reply, ToolCall, ToolResult, Turn
+    from remit.workflow import END, CallFailed, State, Step, StepContext, Update, Workflow
     from remit_schemas.public import Attachment
 
 __all__ = [
+    "END",
     "Agent",
     "Attachment",
+    "CallFailed",
     "Fleet",
     "Found",
     "Halt",
     "McpServer",
+    "Member",
     "Message",
     "ModelError",
     "ModelRequest",
@@ -32,24 +38,31 @@ __all__ = [
     "RemitError",
     "Reply",
     "Schedule",
+    "State",
+    "Step",
+    "StepContext",
+    "Team",
     "Tool",
     "ToolCall",
     "ToolContext",
     "ToolError",
     "ToolResult",
     "Turn",
+    "Update",
     "Voided",
+    "Workflow",
     "ask_person",
     "connect",
     "recall",
     "remember",
+    "message_agent",
     "tool",
     "use",
 ]
 
 _MODULES = (
     *("errors", "turn", "hooks", "models", "tooling", "memory_tools", "toolsets", "mcp"),
-    *("agent", "fleet", "schedule", "client"),
+    *("own_tools", "agent", "workflow", "team", "fleet", "schedule", "client"),
 )
 
 

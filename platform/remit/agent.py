@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Self
 
 import msgspec
 
-from remit import handing_over, hooks, options, redaction
+from remit import hooks, options, own_tools, redaction
 from remit.errors import AppError
 from remit.hooks import Hooks
 from remit.output import OutputType
@@ -20,7 +21,9 @@ ModelFunction = Callable[[Turn], Reply | str | Awaitable[Reply | str]]
 class Agent:
     kind = "agent"
     graph: Graph | None = None
-    max_depth = max_descendants = 0
+    parts: Mapping[str, "Agent"] = MappingProxyType({})
+    overrides: "Agent | None" = None
+    """The code that was merged into this persona."""
     given: dict[str, Any]
     """The options that were passed, which override those of a persona of the same name."""
 
@@ -36,6 +39,7 @@ class Agent:
         *,
         system: str = "",
         tools: Sequence[Listed] = (),
+        delegates: "Sequence[Agent | str]" = (),
         hand_over_to: Sequence[str] = (),
         output: Any = None,
         output_attempts: int = 3,
@@ -51,6 +55,8 @@ class Agent:
         max_tokens: int | None = None,
         max_cost_usd: float | None = None,
         max_time: options.Duration | None = None,
+        max_depth: int = 8,
+        max_descendants: int = 100,
         attempts: int = 3,
         timeout: options.Duration = 300,
         keep_content: options.Duration | None = None,
@@ -65,11 +71,12 @@ class Agent:
     ) -> None:
         """
         With no `model`, it has REMIT_DEFAULT_MODEL. `attempts` and `timeout` apply to each reply,
-        and the `max_` limits to a whole task. With a `version`, a task runs only under the version
+        and the `max_` limits to a whole task; those on tokens, cost, depth and descendants cover
+        the tasks below it too. With a `version`, a task runs only under the version
         that it began with. `keep_content` is the time from a task's end until it is erased.
         """
         self.name = options.name("an agent", name)
-        owner = f"Agent {name!r}"
+        owner = f"{self.kind.title()} {name!r}"
         self.place = options.place()
 
         def unless_none(check: Callable[..., Any], option: str, value: object, *more: int) -> Any:
@@ -80,8 +87,7 @@ class Agent:
         self.model_settings = _settings(owner, model_settings)
         self.context_window: int = unless_none(options.count, "context_window", context_window)
         self.hand_over_to = [options.name("an agent", each) for each in _listed(hand_over_to)]
-        listed, self.tool_patterns = toolset(owner, tools)
-        self.tools = (*listed, *map(handing_over.tool_for, self.hand_over_to))
+        self._equip(tools, _listed(delegates))
         self.output = None if output is None else OutputType(owner, output)
         self.output_attempts = options.count(owner, "output_attempts", output_attempts)
         self.system = options.text(owner, "system", system)
@@ -94,6 +100,8 @@ class Agent:
         self.max_tokens: int = unless_none(options.count, "max_tokens", max_tokens)
         self.max_cost_usd: float = unless_none(options.amount, "max_cost_usd", max_cost_usd)
         self.max_time_ms: int = unless_none(options.milliseconds, "max_time", max_time)
+        self.max_depth = options.count(owner, "max_depth", max_depth)
+        self.max_descendants = options.count(owner, "max_descendants", max_descendants)
         self.attempts = options.count(owner, "attempts", attempts)
         self.timeout_ms = options.milliseconds(owner, "timeout", timeout)
         self.keep_content_ms: int = unless_none(
@@ -108,12 +116,31 @@ class Agent:
         self.before_tool = hooks.listed(owner, "before_tool", before_tool, "call", "ctx")
         self.after_tool = hooks.listed(owner, "after_tool", after_tool, "call", "ctx", "output")
 
+    def complete(self) -> None:
+        """Called when the app is put together, for whatever is checked only as a whole."""
+
+    def _equip(self, tools: Sequence[Listed], delegates: "Sequence[Agent | str]") -> None:
+        listed, self.tool_patterns = toolset(f"{self.kind.title()} {self.name!r}", tools)
+        self._tools, self._delegates = list(dict.fromkeys(tools)), list(delegates)
+        names = (each.name if isinstance(each, Agent) else each for each in delegates)
+        self.delegates = list(dict.fromkeys(options.name("an agent", name) for name in names))
+        self.tools = (
+            *listed,
+            *map(own_tools.delegating_to, self.delegates),
+            *map(own_tools.handing_over_to, self.hand_over_to),
+        )
+
+    @property
+    def named(self) -> list["Agent"]:
+        """The delegates that were given as objects. The app has them wherever they are defined."""
+        return [each for each in self._delegates if isinstance(each, Agent)]
+
     @property
     def has_model_hooks(self) -> bool:
         return bool(self.before_run or self.after_run or self.before_model or self.after_model)
 
     def __repr__(self) -> str:
-        return f"<agent {self.name}>"
+        return f"<{self.kind} {self.name}>"
 
 
 def model_name(owner: str, model: object) -> str:

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -50,9 +51,11 @@ class App:
                 f"{file or 'app.py'}: There is no agent. Add one at the top level: "
                 '`a = Agent("a", ...)`, or write one in personas/.'
             )
-        loose = [item for item in found if isinstance(item, Tool)]
-        tools = _by_name("tools", loose + [t for agent in agents.values() for t in agent.tools])
         defaults = [name for name, agent in agents.items() if agent.default or len(agents) == 1]
+        _add_delegates(agents)
+        loose = [item for item in found if isinstance(item, Tool)]
+        used = [tool for agent in _with_parts(agents).values() for tool in agent.tools]
+        tools = _by_name("tools", loose + used)
         if len(defaults) > 1:
             raise AppError(
                 f"{agents[defaults[1]].place}: {' and '.join(defaults)} have default=True. "
@@ -62,14 +65,23 @@ class App:
             agents, tools, next(iter(defaults), None), policy_files, (*found,), file and file.parent
         )
 
+    @cached_property
+    def everyone(self) -> "dict[str, Agent]":
+        """The agents, and their parts under names such as `writer/critic`."""
+        return _with_parts(self.agents)
+
     def with_models(self, models: "Mapping[str, ModelFunction]") -> "App":
-        agents = dict(self.agents)
-        for name, model in models.items():
-            if name not in agents:
-                raise RemitError(f"`models` names {name!r}, but the agents are {list(agents)}.")
-            agents[name] = copy.copy(agents[name])
-            agents[name].model = model
-        return replace(self, agents=agents)
+        """A workflow's name stands for all of its parts."""
+        for name in models.keys() - self.everyone.keys():
+            raise RemitError(f"`models` names {name!r}, but the agents are {list(self.everyone)}.")
+
+        def given(agent: "Agent", name: str, model: "ModelFunction | None") -> "Agent":
+            agent, model = copy.copy(agent), models.get(name, model)
+            agent.model = model or agent.model
+            agent.parts = {n: given(part, f"{name}/{n}", model) for n, part in agent.parts.items()}
+            return agent
+
+        return replace(self, agents={n: given(agent, n, None) for n, agent in self.agents.items()})
 
     @classmethod
     def load(cls, path: Path) -> "App":
@@ -93,6 +105,24 @@ class App:
 
             found = with_personas(found, personas, _files(folder / "skills", ".md"))
         return cls.of(found, _files(folder / "policies", *_YAML), file)
+
+
+def _add_delegates(agents: "dict[str, Agent]") -> None:
+    everyone = list(agents.values())
+    for agent in everyone:
+        agent.complete()
+        for other in agent.named:
+            if (first := agents.get(other.name)) is None:
+                everyone.append(agents.setdefault(other.name, other))
+            elif first.overrides is not other:
+                _by_name("agents", [first, other])
+
+
+def _with_parts(agents: "Mapping[str, Agent]", within: str = "") -> "dict[str, Agent]":
+    found: dict[str, Agent] = {}
+    for name, agent in agents.items():
+        found |= {within + name: agent} | _with_parts(agent.parts, f"{within}{name}/")
+    return found
 
 
 def _files(folder: Path, *suffixes: str) -> list[Path]:

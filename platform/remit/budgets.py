@@ -21,6 +21,7 @@ from remit_schemas.tables import Budget, Policy
 
 ACCOUNT_STREAM = "budget/"
 BUDGET_RULE = "budget:"
+TASK_RUN = "task:run"
 
 
 class AccountName(NamedTuple):
@@ -46,32 +47,42 @@ class Budgets:
         self.all: dict[tuple[str, str, str], Budget] = {
             (code, b.name, b.measure): b for code, p in active.items() for b in p.budgets
         }
-        self._covering: dict[tuple[str, str], list[tuple[str, Budget]]] = {}
+        self._found: dict[tuple[str, str], list[tuple[str, Budget]]] = {}
 
     def accounts(self, about: About, capability: str = "") -> list[str]:
         """Of an action that policy releases or, with no capability, of a model call."""
         if not self.all:
             return []
-        if (about.agent, capability) not in self._covering:
-            self._covering[about.agent, capability] = [
+        # A child spends from the budgets of the agents above it. Their starts were counted.
+        agents = {*about.chain, about.agent}
+        agents -= set(about.chain if capability == TASK_RUN else ())
+        return sorted(
+            {
+                AccountName(code, b.name, b.measure, dict(_holder(b, about, agent))).stream
+                for agent in agents
+                for code, b in self._covering(agent, capability)
+                if b.scope.items() <= about.scope.items()
+            }
+        )
+
+    def _covering(self, agent: str, capability: str) -> list[tuple[str, Budget]]:
+        if (agent, capability) not in self._found:
+            self._found[agent, capability] = [
                 (code, budget)
-                for (code, _, measure), budget in sorted(self.all.items())
+                for (code, _, measure), budget in self.all.items()
                 if (measure == "calls") == bool(capability)
-                and matches(budget.agent, about.agent)
+                and matches(budget.agent, agent)
                 and matches(budget.capability, capability)
             ]
-        return [
-            AccountName(code, budget.name, budget.measure, dict(_holder(budget, about))).stream
-            for code, budget in self._covering[about.agent, capability]
-            if budget.scope.items() <= about.scope.items()
-        ]
+        return self._found[agent, capability]
 
 
-def _holder(budget: Budget, about: About) -> Iterator[tuple[str, str]]:
+def _holder(budget: Budget, about: About, agent: str) -> Iterator[tuple[str, str]]:
+    facts = {"agent": agent, "requested_by": about.requested_by}
     for name in budget.per:
         in_scope = name.startswith("scope.")
         key = name.removeprefix("scope.")
-        yield name, about.scope.get(key, "") if in_scope else getattr(about, name)
+        yield name, about.scope.get(key, "") if in_scope else facts[name]
 
 
 @dataclass(slots=True)

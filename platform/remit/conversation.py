@@ -13,6 +13,10 @@ from remit.turn import Message, ToolCall, ToolResult
 from remit_schemas.events.executor import TaskAccepted
 from remit_schemas.events.threads import PastTurn
 from remit_schemas.messages import PastCall, PastRound
+from remit_schemas.record import Post
+
+USER = "user"
+"""The sender of a goal's input."""
 
 
 class Said(msgspec.Struct, forbid_unknown_fields=True):
@@ -75,7 +79,15 @@ def messages_of(turn: PastTurn) -> list[Message]:
     messages = [Message(said.role, said.content) for said in read_messages(turn.earlier)]
     messages.append(Message("user", turn.prompt, attachments=turn.attachments))
     messages += (message for past in turn.rounds for message in Round.of(past).messages)
+    messages += map(message_of, turn.posts)
     return [*messages, Message("assistant", turn.answer)] if turn.answer else messages
+
+
+def message_of(post: Post, reader: str = "") -> Message:
+    if post.sender in (reader, USER):
+        return Message("assistant" if post.sender == reader else "user", post.text)
+    to = f" to {', '.join(post.audience)}" if post.audience else ""
+    return Message("user", f"{post.sender} wrote{to}:\n{post.text}")
 
 
 def _report(call: Call) -> str:

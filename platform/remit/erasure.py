@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from msgspec import structs
+
 from remit.codec import Undecodable
 from remit.documents import sending
 from remit.entries import Reader
@@ -62,6 +64,7 @@ class _Begun(NamedTuple):
     about: About
     at: int
     subject: str
+    stream: str
 
 
 @dataclass
@@ -100,7 +103,7 @@ def find(reader: Reader, wanted: Selection) -> Found:
 
 def _matches(begun: _Begun, wanted: Selection) -> bool:
     in_time = not wanted.before or begun.at < wanted.before
-    named = wanted.task_id in ("", begun.about.task_id) and wanted.subject in ("", begun.subject)
+    named = wanted.task_id in ("", begun.stream) and wanted.subject in ("", begun.subject)
     return in_time and named
 
 
@@ -120,16 +123,18 @@ def _survey(reader: Reader, wanted: Selection, queued: set[str]) -> _Survey:
         events = dict(entry.events)
         if facts := events.get(_ACCEPTED):
             queued.discard(entry.stream)
-            task = _Begun(entry.key_id, entry.about, facts["at"], facts["subject"])
+            # A goal's tasks share one key, which goes by way of their root.
+            root = structs.replace(entry.about, task_id=entry.about.root_task_id)
+            task = _Begun(entry.key_id, root, facts["at"], facts["subject"], entry.stream)
             if _matches(task, wanted):
-                survey.tasks[task.key_id] = task
+                survey.tasks.setdefault(task.key_id, task)
                 matched.add(entry.stream)
             elif entry.stream in matched:
                 survey.latest.setdefault(entry.stream, task.at)
             if _FORKED in events:
                 survey.forks[events[_FORKED]["origin_task_id"]].append(task)
         if facts := events.get(_OPENED):
-            thread = _Begun(entry.key_id, entry.about, facts["at"], facts["subject"])
+            thread = _Begun(entry.key_id, entry.about, facts["at"], facts["subject"], entry.stream)
             survey.threads[entry.stream] = thread
         survey.turns.update((entry.key_id, f["task_id"]) for n, f in entry.events if n == _QUEUED)
     return survey

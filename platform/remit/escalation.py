@@ -7,9 +7,9 @@ log alone makes it fire once.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from remit import handing_over
 from remit.escalation_condition import Condition
 from remit.hooks import Halt
+from remit.own_tools import HAND_OVER
 from remit.tooling import ask_person
 from remit.turn import Reply, ToolCall, ToolResult, Turn
 from remit.yaml_file import Value
@@ -33,7 +33,7 @@ class Rule:
     def reply(self, turn: Turn) -> Reply:
         reason = self._opening + self.condition.text
         if self.target != PERSON:
-            call = ToolCall(handing_over.PREFIX + self.target, {"reason": reason})
+            call = ToolCall(HAND_OVER + self.target, {"reason": reason})
         else:
             cut = "…" * (len(turn.input) > _QUOTED_LENGTH)
             said = f"The user wrote: {turn.input[:_QUOTED_LENGTH]}{cut}"
@@ -44,7 +44,7 @@ class Rule:
         if self.target == PERSON:
             tool, argument = ask_person.name, "question"
         else:
-            tool, argument = handing_over.PREFIX + self.target, "reason"
+            tool, argument = HAND_OVER + self.target, "reason"
         return result.name == tool and str(result.arguments.get(argument)).startswith(self._opening)
 
 

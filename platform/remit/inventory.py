@@ -18,6 +18,7 @@ from remit.catalog import SEARCH_TOOL, picks
 from remit.errors import AppError, RemitError
 from remit.mcp import McpServer, may_match
 from remit.mcp_file import read_servers
+from remit.own_tools import message_agent
 from remit.tooling import Tool, ask_person, strictest
 from remit.toolsets import Use
 from remit.wildcards import matches
@@ -35,7 +36,7 @@ def search_tools(
 
 
 BUILT_IN: dict[str, Tool[..., Any]] = {
-    tool.name: tool for tool in (*memory_tools.ALL, ask_person, search_tools)
+    tool.name: tool for tool in (*memory_tools.ALL, ask_person, search_tools, message_agent)
 }
 
 

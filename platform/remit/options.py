@@ -58,6 +58,6 @@ def milliseconds(owner: str, option: str, value: object, years: int = 1) -> int:
 def place() -> str:
     """The file and line of the app's code that is calling Remit, for errors that arise later."""
     frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__package__") == __package__:
+    while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == __package__:
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "app.py"

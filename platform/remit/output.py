@@ -16,6 +16,13 @@ def unfenced(text: str) -> str:
     return fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
 
 
+def problems(error: ValidationError, *within: str) -> str:
+    return "; ".join(
+        f"{'.'.join(map(str, (*within, *each['loc']))) or 'The answer'}: {each['msg']}"
+        for each in error.errors()[:_PROBLEMS_SHOWN]
+    )
+
+
 class OutputType:
     def __init__(self, owner: str, hint: Any) -> None:
         try:
@@ -33,9 +40,8 @@ class OutputType:
         try:
             value = self._adapter.validate_json(unfenced(text))
         except ValidationError as error:
-            problems = [
-                f"{'.'.join(map(str, each['loc'])) or 'The answer'}: {each['msg']}"
-                for each in error.errors()[:_PROBLEMS_SHOWN]
-            ]
-            raise ValueError("; ".join(problems)) from None
+            raise ValueError(problems(error)) from None
         return self._adapter.dump_json(value, by_alias=True).decode()
+
+    def value(self, text: str) -> Any:
+        return self._adapter.validate_json(text)

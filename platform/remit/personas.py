@@ -23,7 +23,7 @@ _NUMBERS: dict[str, Callable[[Value], object]] = {
 }
 _NO_KEYS = "Set the provider's own environment variable, or add a Provider to app.py."
 _REFUSED = {
-    "delegate_to": "List agents that may take a task over under hand_over_to.",
+    "delegate_to": "List them under delegates.",
     "api_key_env": _NO_KEYS,
     "api_key": _NO_KEYS,
     "base_url": "Write `provider: local`, and set REMIT_LOCAL_BASE_URL.",
@@ -53,9 +53,9 @@ def _targets(value: Value) -> dict[str, float]:
 
 _PLAIN: dict[str, Callable[[Value], object]] = {
     **dict.fromkeys(("description", "category", "version", "system", "model"), Value.text),
-    **dict.fromkeys(("tools", "fallback", "hand_over_to"), _texts),
+    **dict.fromkeys(("tools", "fallback", "delegates", "hand_over_to"), _texts),
     **dict.fromkeys(("max_steps", "max_tool_calls", "max_tokens"), Value.count),
-    **dict.fromkeys(("attempts", "context_window"), Value.count),
+    **dict.fromkeys(("attempts", "context_window", "max_depth", "max_descendants"), Value.count),
     **dict.fromkeys(("max_time", "timeout", "keep_content"), _seconds),
     "max_cost_usd": Value.number,
     "default": Value.flag,
@@ -154,6 +154,7 @@ class Persona:
         agent = Agent(self.name, **options)
         if self._rules:
             agent = Agent(self.name, **options | self._escalating(agent, agents))
+        agent.overrides = code
         agent.place = f"{self.place} and {code.place}" if code else self.place
         return agent
 

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from remit import criteria
 from remit_schemas.events import executor as events
+from remit_schemas.events.workflows import StepCalled, WorkflowAnswered
 from remit_schemas.messages import PastCall, ToolUse
 from remit_schemas.public import TaskResult, ToolInvocation
 from remit_schemas.record import About, CallOutcome, FinalStatus, LiveStatus
@@ -13,6 +15,8 @@ ERASED = "The task's content was erased."
 _EXCERPT = 4096
 _ALL_EXCERPTS = 4 << 20
 _MAX_WARNINGS = 200
+_REASON_LENGTH = 2000
+_Attempt = events.ModelReplied | events.ModelFailed | events.HistorySummarized
 
 
 @dataclass(slots=True)
@@ -27,6 +31,12 @@ class Call:
     outcome: CallOutcome | None = None
     output: str = ""
     error: str = ""
+    reason: str = ""
+    reads_chat: bool = False
+    child: str = ""
+    """The id of the task that it became."""
+    error_code: str = ""
+    """That task's."""
 
     @classmethod
     def of(cls, past: PastCall) -> "Call":
@@ -47,12 +57,15 @@ class Progress:
     """By id. At first it holds the question whether the task may start."""
     calls: list[Call] = field(default_factory=list)
     reply: events.ModelReplied | None = None
+    answer: events.ModelReplied | WorkflowAnswered | None = None
     taken: int = 0
     """How many of the last reply's tool calls were taken up."""
     warnings: list[str] = field(default_factory=list)
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = None
+    """With its descendants', as the tokens are."""
+    own_cost_usd: float | None = None
     hand_overs: list[events.TaskHandedOver] = field(default_factory=list)
     parent: events.TaskDelegated | None = None
     stopping: events.TaskStopping | None = None
@@ -62,19 +75,30 @@ class Progress:
         start = f"{self.accepted.run}-0"
         self.open_calls[start] = Call(start, ToolUse("", ""))
 
-    def apply(self, event: events.Event) -> None:
+    @property
+    def usage(self) -> events.DescendantsCounted:
+        return events.DescendantsCounted(0, self.input_tokens, self.output_tokens, self.cost_usd)
+
+    def usage_since(self, then: events.DescendantsCounted) -> events.DescendantsCounted | None:
+        if self.usage == then:
+            return None
+        tokens = self.input_tokens - then.input_tokens, self.output_tokens - then.output_tokens
+        cost = None if self.cost_usd is None else self.cost_usd - (then.cost_usd or 0)
+        return events.DescendantsCounted(0, *tokens, cost)
+
+    def apply(self, event: object) -> None:
         match event:
             case events.ModelReplied():
                 self.reply, self.taken = event, 0
-                room = _MAX_WARNINGS - len(self.warnings)  # The result must stay one record.
-                self.warnings += [warning[:_EXCERPT] for warning in event.warnings[:room]]
+                self.answer = None if event.tool_calls or event.objection else event
+                self._warn(event.warnings)
                 self._charge(event)
             case events.ToolRequested(call_id, tool):
                 uses = self.reply.tool_calls if self.reply else []
                 use = uses[self.taken] if uses else ToolUse(tool, "")  # None left after erasure.
                 self.taken += 1
-                self.open_calls[call_id] = Call(call_id, use, tool)
-                self.calls.append(self.open_calls[call_id])
+                reason = (self.reply.explanation or self.reply.text) if self.reply else ""
+                self._open(Call(call_id, use, tool, reason=reason[:_REASON_LENGTH]))
             case events.CallEnded(call_id):
                 call = self.open_calls.pop(call_id)
                 call.outcome, call.output, call.error = event.outcome, event.output, event.error
@@ -100,14 +124,40 @@ class Progress:
             case events.TaskStopping():
                 self.stopping = event
                 self.warnings += [event.warning] if event.warning else []
+            case StepCalled(call_id=call_id, tool=tool, reason=reason, reads_chat=reads_chat):
+                use = ToolUse(tool, event.arguments)
+                self._open(Call(call_id, use, tool, reason=reason, reads_chat=reads_chat))
+            case WorkflowAnswered():
+                self.answer = event
+                self._warn(event.warnings)
+            case events.TaskDelegated():
+                self.parent = event
+            case events.ChildStarted(call_id):
+                self.open_calls[call_id].child = event.task_id
+            case events.ChildEnded(call_id):
+                self.open_calls[call_id].error_code = event.error_code
+                self._warn(event.warnings)
+            case events.DescendantsCounted():
+                self._add_up(event)
 
-    def _charge(
-        self, attempt: events.ModelReplied | events.ModelFailed | events.HistorySummarized
-    ) -> None:
-        self.input_tokens += attempt.input_tokens
-        self.output_tokens += attempt.output_tokens
+    def _open(self, call: Call) -> None:
+        self.open_calls[call.id] = call
+        self.calls.append(call)
+
+    def _warn(self, warnings: list[str]) -> None:
+        room = max(0, _MAX_WARNINGS - len(self.warnings))  # The result must stay one record.
+        self.warnings += [warning[:_EXCERPT] for warning in warnings[:room]]
+
+    def _charge(self, attempt: _Attempt) -> None:
+        self._add_up(attempt)
         if attempt.cost_usd is not None:
-            self.cost_usd = (self.cost_usd or 0) + attempt.cost_usd
+            self.own_cost_usd = (self.own_cost_usd or 0) + attempt.cost_usd
+
+    def _add_up(self, used: _Attempt | events.DescendantsCounted) -> None:
+        self.input_tokens += used.input_tokens
+        self.output_tokens += used.output_tokens
+        if used.cost_usd is not None:
+            self.cost_usd = (self.cost_usd or 0) + used.cost_usd
 
     def agent(self, about: About) -> str:
         return self.hand_overs[-1].agent if self.hand_overs else about.agent
@@ -134,7 +184,7 @@ class Progress:
                 for c in self.calls
             ]
             return replace(facts, warnings=[ERASED], tool_invocations=calls)
-        reply = self.reply if self.finished.status == "completed" else None
+        reply = self.answer if self.finished.status == "completed" else None
         return replace(
             facts,
             output=(reply.output or reply.text) if reply else None,
@@ -144,6 +194,9 @@ class Progress:
             tool_invocations=self.invocations(),
             metadata=self.accepted.metadata,
             evidence=self.accepted.context or None,
+            criteria=criteria.judged(
+                self.accepted.success_criteria, reply.criteria if reply else {}
+            ),
         )
 
     def invocations(self) -> list[ToolInvocation]:
@@ -159,6 +212,7 @@ class Progress:
                 call.error[:limit] or None,
                 call.approvers,
                 max(len(call.arguments), len(call.output), len(call.error)) > limit,
+                call.child or None,
             )
             for call in self.calls
         ]

@@ -11,7 +11,7 @@ from remit.limits import parse_json
 from remit.progress import Call
 from remit_schemas.events.executor import TaskAccepted
 from remit_schemas.public import Attachment
-from remit_schemas.record import CallOutcome
+from remit_schemas.record import CallOutcome, Post
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,8 @@ class Reply:
     """The provider left out the token counts."""
     state: str = ""
     """What a provider needs back with this reply in later turns, such as signed reasoning."""
+    criteria: Mapping[str, bool] = field(default_factory=dict)
+    """With the answer: which of the goal's success criteria were met."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +109,8 @@ class Turn:
     _conversation: Callable[[], list[Message]] = field(repr=False)
     elapsed: float = 0
     """Seconds since its thread began or, with no thread, its task."""
+    chat: Sequence[Post] = ()
+    """Its team's chat, and the messages that other agents have sent to it."""
 
     @cached_property
     def context(self) -> Any:

@@ -166,6 +166,9 @@ class CallSettled(Record, frozen=True):
     error: str = ""
     request_id: Annotated[str, "The request whose answer this is, if any."] = ""
     error_code: Annotated[str, "The task fails with it. A denied start needs none."] = ""
+    is_order: Annotated[bool, "The executor is to carry it out. `output` has the arguments."] = (
+        False
+    )
 
 
 class ToolUse(Record, frozen=True, omit_defaults=True):
@@ -275,14 +278,16 @@ class StepSleeps(Record, frozen=True):
 
 
 class StepLeads(Record, frozen=True):
-    """The step is done. It leads to one step, to the branches of a split, or to no other."""
+    """The step is done. If it splits, `to` is the step that follows the join."""
 
-    to: list[str]
-    route: Annotated[int, "Which of the step's routes splits. -1: none."] = -1
-    items: list[Json] = []
+    to: str
     update: Json = ""
     changes: list[Change] = []
     posts: list[Post] = []
+    split: str = ""
+    steps: list[str] = []
+    needs: Annotated[int, "0: all."] = 0
+    items: list[Json] = []
 
 
 class StepRaises(Record, frozen=True):

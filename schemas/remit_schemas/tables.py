@@ -60,6 +60,8 @@ class Graph(Record, frozen=True):
     on_error: str = ""
     max_parallel: int = 0
     state_schema: Json = ""
+    input: Annotated[str, "The field that takes a goal's text. Empty: the input is JSON."] = ""
+    keeps_state: Annotated[bool, "From one task of a thread to the next."] = True
 
 
 class AgentDefinition(Record, frozen=True):

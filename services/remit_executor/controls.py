@@ -1,14 +1,16 @@
 """Cancelling, pausing, resuming and migrating a task."""
 
-from remit.runtime.service import Context, Decisions, Refuse, Send
+from remit.runtime.service import Context, Decisions, Refuse, Send, Tell
 from remit_executor.definitions import Deployed
 from remit_executor.ending import stop
 from remit_executor.task import Task
 from remit_schemas import topics
 from remit_schemas.events import executor as events
+from remit_schemas.events.workflows import END, START
 from remit_schemas.messages import Suspend, Withdraw
 from remit_schemas.public import TaskControl
 from remit_schemas.record import About
+from remit_schemas.tables import AgentDefinition
 
 Ctx = Context[Deployed]
 
@@ -35,17 +37,34 @@ def control(task: Task, given: TaskControl, ctx: Ctx) -> Decisions:
     elif task.paused != (action == "pause"):
         yield events.TaskControlled("pause" if action == "pause" else "resume", by)
         for call in task.progress.open_calls.values():
-            yield Send(topics.POLICY_ASKS, call.request_id or call.id, Suspend(task.paused))
+            if call.child:
+                yield Tell(call.child, TaskControl(call.child, action, by))
+            else:
+                yield Send(topics.POLICY_ASKS, call.request_id or call.id, Suspend(task.paused))
 
 
 def _migrate(task: Task, by: str, ctx: Ctx) -> Decisions:
-    current = ctx.world.current.get(task.about.agent)
-    if current is None:
-        detail = f"The app has no agent {task.about.agent!r}. Deploy it again, or cancel the task."
-        yield Refuse("cannot_migrate", detail, ctx.stream)
+    pinned = ctx.world.known.get(task.definition)
+    name = pinned.name if pinned else task.about.agent
+    current = ctx.world.deployed.get(name)
+    if detail := _misfit(task, current) if current else f"The app has no agent {name!r}.":
+        yield Refuse("cannot_migrate", f"{detail} Deploy it again, or cancel the task.", ctx.stream)
         return
-    if current.digest != task.definition:
+    if current and current.digest != task.definition:
         yield events.TaskMigrated(current.digest, current.version, by)
     for call in task.progress.open_calls.values():
-        if call.stranded:
+        if call.child:
+            yield Tell(call.child, TaskControl(call.child, "migrate", by))
+        elif call.stranded:
             yield Send(topics.POLICY_ASKS, call.id, Withdraw(call.tool))
+
+
+def _misfit(task: Task, current: AgentDefinition) -> str:
+    """Why the task cannot go on under that definition from where it stands, if it cannot."""
+    if task.admitted and bool(task.flow) != bool(current.graph):
+        return f"{current.name!r} has become another kind of thing: {current.kind}."
+    if not (task.flow and current.graph):
+        return ""
+    known = {START, END, *(step.name for step in current.graph.steps)}
+    needed = (b.opened.to if b.opened else b.step for b in task.flow.branches.values())
+    return next((f"{current.name!r} has no step {n!r} now." for n in needed if n not in known), "")

@@ -6,24 +6,28 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
-from remit import hooks
+from msgspec import structs
+
+from remit import criteria, hooks
 from remit.agent import Agent
-from remit.conversation import Round, messages_of, opening_of
+from remit.conversation import Round, message_of, messages_of, opening_of
 from remit.limits import describe
 from remit.models import ModelRequest, Provider
 from remit.output import unfenced
 from remit.redaction import redact_json
 from remit.runtime.service import Context, Effect, Work
 from remit.turn import Message, Reply, ToolResult, Turn
-from remit_executor import history, live, window
+from remit_executor import computing, history, live, window
 from remit_executor.definitions import FUNCTION, Deployed
 from remit_executor.ending import model_name
 from remit_executor.history import Earlier
 from remit_executor.replies import ByCallback, Reading, Stop, as_reply
 from remit_executor.task import Task
 from remit_schemas.events.executor import TaskAccepted
+from remit_schemas.record import Post
 
 Ctx = Context[Deployed]
 OnText = Callable[[str], None] | None
@@ -32,6 +36,8 @@ Model = Callable[[Turn, OnText], Awaitable[Any]]
 
 def effect(task: Task, work: Work, ctx: Ctx) -> Effect:
     """The wait for a provider's rate comes on top of the attempt's own time."""
+    if task.flow:
+        return computing.effect(task, task.flow, work, ctx)
     attempt, name = _attempt(task, ctx), model_name(task, ctx)
     delay = 0 if name.startswith(FUNCTION) else ctx.world.providers.delay(name.partition(":")[0])
     if not delay:
@@ -46,22 +52,29 @@ def effect(task: Task, work: Work, ctx: Ctx) -> Effect:
 
 def _attempt(task: Task, ctx: Ctx) -> Effect:
     pinned, world = ctx.world.known[task.definition], ctx.world
-    agent, name = world.app.agents[pinned.name], model_name(task, ctx)
+    agent, name = world.everyone[pinned.name], model_name(task, ctx)
+    goal, is_function = task.progress.accepted, name.startswith(FUNCTION)
     reading = Reading(task.steps, task.attempts.current, task.about.redact, agent.output)
+    if goal.success_criteria:
+        reading = reading._replace(reads_criteria=True)
+    asks = goal.success_criteria and not (is_function or agent.output)
     talk = _Talk(
         pinned.system,
         Earlier.of(task, ctx),
-        task.progress.accepted,
+        goal,
         task.inherited + task.rounds,
         task.about.redact,
+        task.about.agent,
+        [(len(task.inherited) + rounds, post) for rounds, post in task.heard],
+        criteria.request(goal.success_criteria) if asks else "",
     )
     turn = _turn(task, talk, ctx)
-    if not name.startswith(FUNCTION) and (count := history.overflow(task, ctx)):
-        reading = reading._replace(output=None, is_summary=True)
+    if not is_function and (count := history.overflow(task, ctx)):
+        reading = reading._replace(output=None, is_summary=True, reads_criteria=False)
         return Effect(
             _summarizer(task, name, count, turn, ctx), True, pinned.timeout_ms, reading.outcome
         )
-    function = agent.model if name.startswith(FUNCTION) and callable(agent.model) else None
+    function = agent.model if is_function and callable(agent.model) else None
     text = live.Text(task, world.announce) if task.progress.accepted.streams else None
     is_first = task.steps == task.first_step
     if function and not (text or agent.has_model_hooks):
@@ -83,6 +96,10 @@ class _Talk:
     goal: TaskAccepted
     rounds: list[Round]
     redact: Sequence[str]
+    agent: str
+    heard: Sequence[tuple[int, Post]]
+    request: str
+    """For a report on the success criteria."""
     built: Sequence[Message] = ()
     history: range = range(0)
     """Where the thread's turns lie in it."""
@@ -91,10 +108,15 @@ class _Talk:
         messages = [Message("system", self.system)] if self.system else []
         messages += self.earlier.preface(self.redact)
         start = len(messages)
-        messages += self.earlier.messages(self.redact)
+        messages += self.earlier.messages(self.redact, self.agent)
         self.history = range(start, len(messages))
-        messages += messages_of(opening_of("", self.goal))
-        messages += (message for each in self.rounds for message in each.messages)
+        opening = opening_of("", self.goal)
+        messages += messages_of(structs.replace(opening, prompt=opening.prompt + self.request))
+        parts = [(number, each.messages) for number, each in enumerate(self.rounds)]
+        if self.heard:  # Each before the reply that was first to know of it.
+            parts = [(number, [message_of(post)]) for number, post in self.heard] + parts
+            parts.sort(key=itemgetter(0))
+        messages += (message for _, part in parts for message in part)
         self.built = messages
         return messages
 
@@ -104,7 +126,8 @@ def _turn(task: Task, talk: _Talk, ctx: Ctx) -> Turn:
     results = [ToolResult(call) for past in task.inherited for call in past.calls] + task.results
     began = ctx.peek(task.about.home).opened_at if task.has_thread else goal.at
     elapsed = max(0, ctx.now - began) / 1000
-    return Turn(goal.input, dict(task.about.scope), results, goal, talk.build, elapsed)
+    chat = [*talk.earlier.posts(talk.redact), *(post for _, post in task.heard)]
+    return Turn(goal.input, dict(task.about.scope), results, goal, talk.build, elapsed, chat)
 
 
 async def _call_function(function: Callable[[Turn], Any], turn: Turn, on_text: OnText) -> Any:
@@ -137,9 +160,9 @@ def _summarizer(
     task: Task, name: str, count: int, turn: Turn, ctx: Ctx
 ) -> Callable[[], Awaitable[Reply]]:
     pinned, (provider, model) = ctx.world.known[task.definition], _provider(name, ctx)
-    room, (summary, turns) = ctx.world.room(pinned, task.fallbacks, 0), Earlier.of(task, ctx)
-    oldest, kinds = Earlier(summary, turns[:count]), task.about.redact
-    callbacks = ctx.world.app.agents[pinned.name].before_model
+    room, earlier = ctx.world.room(pinned, task.fallbacks, 0), Earlier.of(task, ctx)
+    oldest, kinds = Earlier(earlier.summary, earlier.turns[:count]), task.about.redact
+    callbacks = ctx.world.everyone[pinned.name].before_model
 
     def conversation() -> list[Message]:
         return [*oldest.preface(kinds), *oldest.messages(kinds)]

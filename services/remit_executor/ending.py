@@ -2,14 +2,15 @@
 outcomes, so that its result says what really ran."""
 
 from remit.runtime.service import Context, Decisions, Publish, Send, Tell
-from remit_executor import history, queueing
+from remit_executor import family, history, queueing
+from remit_executor.asking import withdrawal
 from remit_executor.definitions import Deployed
 from remit_executor.erasing import erase
 from remit_executor.task import Task
 from remit_executor.thread import Leave
 from remit_schemas import topics
 from remit_schemas.events import executor as events
-from remit_schemas.messages import Erase, TaskEnded, Withdraw
+from remit_schemas.messages import Erase, TaskEnded
 from remit_schemas.record import FinalStatus
 
 Ctx = Context[Deployed]
@@ -32,8 +33,7 @@ def stop(
         yield events.ModelFailed(model, attempts.number, "abandoned", attempts.elapsed(ctx))
     if task.awaits_turn:  # Policy has not been asked.
         yield events.CallEnded(task.start_call, "cancelled")
-    for call in progress.open_calls.values():
-        yield Send(topics.POLICY_ASKS, call.id, Withdraw(call.tool))
+    yield from map(withdrawal, progress.open_calls.values())
     for _ in range(progress.taken, len(progress.reply.tool_calls) if progress.reply else 0):
         call_id = next_call_id(task)
         yield events.ToolRequested(call_id, "")
@@ -49,18 +49,26 @@ def finish(task: Task, status: FinalStatus, ctx: Ctx) -> Decisions:
         approval_wait_ms=task.awaiting_people.read(ctx.now),
         error_code=progress.stopping.error_code if progress.stopping else "",
         agent_version=task.agent_version,
-        cost_usd=progress.cost_usd,
+        cost_usd=progress.own_cost_usd,
         total_cost_usd=progress.cost_usd,
+        parent_task_id=progress.parent.parent_task_id if progress.parent else "",
     )
+    if progress.parent:  # The result, the thread and the key are its root's.
+        yield family.report(task, progress.parent)
+        return
     yield Publish(
         topics.RESULTS,
         ctx.stream,
         progress.result(task.about, bool(task.erasure or task.discarded)),
     )
     agents = filter(None, map(ctx.world.known.get, (task.definition, *task.former_definitions)))
-    keep = min((agent.keep_content_ms for agent in agents if agent.keep_content_ms), default=0)
+    kept = task.keep_content_ms, *(agent.keep_content_ms for agent in agents)
+    keep = min(filter(None, kept), default=0)
     if task.has_thread:
-        yield Tell(task.about.home, Leave(ctx.stream, history.turn_of(task), keep))
+        yield Tell(
+            task.about.home,
+            Leave(ctx.stream, history.turn_of(task), keep, history.states_of(task, ctx)),
+        )
         if not ctx.is_here(ctx.stream):
             ended = TaskEnded(task.memo or b"")
             yield Send(topics.EXECUTOR_INBOX, ctx.stream, ended, home=ctx.stream, shares=True)

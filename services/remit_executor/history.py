@@ -7,16 +7,19 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from remit.conversation import opening_of
+from remit.conversation import USER, message_of, opening_of, read_messages
 from remit.limits import MAX_PAYLOAD_BYTES
 from remit.redaction import redact, redact_json
 from remit.runtime.service import Context
 from remit.turn import Message, ToolCall
+from remit.workflow.state import joined
 from remit_executor import window
 from remit_executor.definitions import Deployed
 from remit_executor.task import Task
 from remit_executor.thread import Shown, Thread
+from remit_schemas.events.executor import TaskAccepted
 from remit_schemas.events.threads import PastTurn
+from remit_schemas.record import Post
 
 _FULL, _AFTERWARDS = 0.8, 0.3
 """Shares of the room. So far apart that compaction is rare, and its cost linear."""
@@ -31,28 +34,52 @@ _SUMMARIZE = (
 
 
 class Earlier(NamedTuple):
-    """A thread as one model call sees it. Effects run later, so it is a copy."""
+    """What came before a task, as one model call sees it. Effects run later, so it is a copy."""
 
     summary: str = ""
     turns: Sequence[Shown] = ()
+    goals: Sequence[TaskAccepted] = ()
+    """Of the tasks above whose chat it reads. It sees their messages and attachments."""
+    chat: Sequence[Post] = ()
+    redacted: Sequence[str] = ()
+    """What was kept out of those two."""
 
     @classmethod
     def of(cls, task: Task, ctx: Context[Deployed]) -> "Earlier":
-        if not task.has_thread:
+        if task.has_thread:
+            thread: Thread = ctx.peek(task.about.home)
+            return cls(thread.summary, thread.turns.copy())
+        if not (parent := task.progress.parent) or parent.reads_chat < 0:
             return NOTHING
-        thread: Thread = ctx.peek(task.about.home)
-        return cls(thread.summary, thread.turns.copy())
+        above: Task = ctx.peek(parent.parent_task_id)
+        earlier = cls.of(above, ctx)
+        return earlier._replace(
+            goals=[*earlier.goals, above.progress.accepted],
+            chat=[*earlier.chat, *above.chat[: parent.reads_chat]],
+            redacted=earlier.redacted if earlier.goals else above.about.redact,
+        )
+
+    def posts(self, kinds: Sequence[str]) -> list[Post]:
+        lacking = [kind for kind in kinds if kind not in self.redacted]
+        return [replace(p, text=redact(p.text, lacking)) if lacking else p for p in self.chat]
 
     def preface(self, kinds: Sequence[str]) -> list[Message]:
         words = f"A summary of the conversation so far: {redact(self.summary, kinds)}"
         return [Message("user", words)] if self.summary else []
 
-    def messages(self, kinds: Sequence[str]) -> Iterator[Message]:
+    def messages(self, kinds: Sequence[str], reader: str = "") -> Iterator[Message]:
         for shown in self.turns:  # Another agent may have taken a turn, and redacted less.
             lacking = [kind for kind in kinds if kind not in shown.turn.redacted]
             yield from (
                 (_redacted(m, lacking) for m in shown.messages) if lacking else shown.messages
             )
+        lacking = [kind for kind in kinds if kind not in self.redacted]
+        for goal in self.goals:
+            brought = [Message(said.role, said.content) for said in read_messages(goal.messages)]
+            if goal.attachments:
+                brought.append(Message("user", "Attached:", attachments=goal.attachments))
+            yield from (_redacted(m, lacking) for m in brought) if lacking else brought
+        yield from (message_of(post, reader) for post in self.posts(kinds))
 
 
 NOTHING = Earlier()
@@ -97,13 +124,9 @@ def summary_room(room: int) -> int:
 def turn_of(task: Task) -> PastTurn | None:
     """A task that was cut short is kept too, since its tools may have acted."""
     progress = task.progress
-    if (
-        not (task.steps and progress.accepted.saves and progress.reply)
-        or task.erasure
-        or task.discarded
-    ):
+    if not ((task.steps or task.flow) and _is_kept(task)):
         return None
-    answer = progress.reply.output or progress.reply.text
+    answer = (progress.answer.output or progress.answer.text) if progress.answer else ""
     if stopping := progress.stopping:
         answer = f"[This turn was cut short: {stopping.error_code or stopping.status}.]"
     turn = replace(
@@ -111,8 +134,21 @@ def turn_of(task: Task) -> PastTurn | None:
         rounds=[each.past for each in task.rounds if each.calls],
         answer=answer,
         redacted=task.about.redact,
+        posts=[post for post in task.chat if post.sender != USER and post.text != answer],
     )
     return turn if len(msgspec.msgpack.encode(turn)) <= MAX_PAYLOAD_BYTES else _abridged(turn)
+
+
+def states_of(task: Task, ctx: Context[Deployed]) -> dict[str, str]:
+    """What a workflow that completed leaves for its next task in the thread."""
+    pinned = ctx.world.known.get(task.definition)
+    keeps = pinned and pinned.graph and pinned.graph.keeps_state and not task.progress.stopping
+    is_kept = keeps and _is_kept(task)
+    return {task.about.agent: joined(task.flow.main.values)} if task.flow and is_kept else {}
+
+
+def _is_kept(task: Task) -> bool:
+    return task.progress.accepted.saves and not (task.erasure or task.discarded)
 
 
 def _abridged(turn: PastTurn) -> PastTurn:

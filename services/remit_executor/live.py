@@ -1,4 +1,4 @@
-"""What a streamed task tells its watchers as it goes."""
+"""What a streamed task tells its watchers as it goes. A child tells those of its root."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,10 @@ from remit.runtime.service import Announce, Decisions
 from remit_executor.task import Task
 from remit_schemas import topics
 from remit_schemas.events import executor as events
+from remit_schemas.events import workflows
 from remit_schemas.public import StreamEvent, StreamEventType
+
+_UNNAMED = workflows.START, workflows.JOIN, workflows.END
 
 
 def announcing(decisions: Decisions, task: Task, now: int) -> Decisions:
@@ -20,14 +23,14 @@ def announcing(decisions: Decisions, task: Task, now: int) -> Decisions:
         if task.progress.accepted.streams and (told := _told(decision, task)):
             kind, fields = told
             event = StreamEvent(task.about.task_id, kind, now, max(0, task.steps - 1), **fields)
-            yield Announce(topics.STREAM, task.about.task_id, event)
+            yield Announce(topics.STREAM, task.about.root_task_id, event)
 
 
 def _told(event: object, task: Task) -> tuple[StreamEventType, dict[str, Any]] | None:
     match event:
         case events.TaskAdmitted() if not task.steps:
             return "started", {}
-        case events.ToolRequested():
+        case events.ToolRequested() | workflows.StepCalled():
             return "tool_called", {"call_id": event.call_id, "tool": event.tool or None}
         case events.CallEnded() if event.call_id != task.start_call:
             tool = next(c.tool for c in reversed(task.progress.calls) if c.id == event.call_id)
@@ -38,6 +41,13 @@ def _told(event: object, task: Task) -> tuple[StreamEventType, dict[str, Any]] |
             }
         case events.StatusChanged(status="awaiting_approval" | "paused"):
             return "waiting", {"status": event.status}
+        case workflows.StepEnded() | workflows.StepFailed() if event.step not in _UNNAMED:
+            status = "ok" if isinstance(event, workflows.StepEnded) else "error"
+            return "step", {"name": event.step, "status": status}
+        case events.MessagePosted():
+            return "message", {"name": event.sender, "text": event.text}
+        case workflows.WorkflowAnswered():
+            return "text", {"text": event.output or event.text, "attempt": 1}
         case events.TaskFinished():
             return "finished", {"status": event.status}
     return None
@@ -47,7 +57,7 @@ class Text:
     """The text of one attempt. It is used by that attempt's effect alone."""
 
     def __init__(self, task: Task, announce: Callable[[Announce], None]) -> None:
-        self._task_id, self._announce = task.about.task_id, announce
+        self._about, self._announce = task.about, announce
         self._place = task.steps, task.attempts.current
         self._kinds: Sequence[str] = task.about.redact
         self._redactor = StreamRedactor(self._kinds)
@@ -70,5 +80,5 @@ class Text:
             self._send("text", text)
 
     def _send(self, kind: StreamEventType, text: str | None) -> None:
-        event = StreamEvent(self._task_id, kind, clock.now(), *self._place, text)
-        self._announce(Announce(topics.STREAM, self._task_id, event))
+        event = StreamEvent(self._about.task_id, kind, clock.now(), *self._place, text)
+        self._announce(Announce(topics.STREAM, self._about.root_task_id, event))

@@ -4,14 +4,13 @@ from typing import Literal
 
 from remit.budgets import AccountName, Asker
 from remit.runtime.service import Agenda, Context, Decisions, Tell
-from remit_executor import history
+from remit_executor import history, limits
 from remit_executor.definitions import FUNCTION, Deployed
 from remit_executor.ending import fail, model_name
 from remit_executor.task import Task
 from remit_executor.thread import Compact
 from remit_schemas.events import executor as events
 from remit_schemas.messages import ModelAnswered
-from remit_schemas.tables import AgentDefinition
 
 Ctx = Context[Deployed]
 
@@ -46,7 +45,11 @@ def prepare(task: Task, ctx: Ctx) -> Decisions:
     pinned, model = ctx.world.known[task.definition], model_name(task, ctx)
     accounts = undrawn(task, ctx)
     budgets = [name.budget for name in map(AccountName.of, accounts) if name.measure == "cost_usd"]
-    if (budgets or pinned.max_cost_usd) and not ctx.world.is_priced(model):
+    has_family = task.progress.parent or task.descendants
+    above = (each for _, each in limits.lineage(task, ctx)) if has_family else (pinned,)
+    if has_family and (limit := limits.on_spending(task, ctx)):
+        yield from fail(task, ctx, "limit_exceeded", limit)
+    elif (budgets or any(each.max_cost_usd for each in above)) and not ctx.world.is_priced(model):
         what = f"Budget {budgets[0]}" if budgets else "max_cost_usd"
         error = (
             f"{what} limits cost, and the price of {model} is not known. Upgrade genai-prices, or "
@@ -88,9 +91,10 @@ def hear(task: Task, answer: ModelAnswered, ctx: Ctx) -> Decisions:
             state=answer.state,
             objection=answer.objection,
             is_sent_back=bool(answer.objection) and may_repair,
+            criteria=answer.criteria,
         )
     yield from task.allowance.end(None if answer.by_callback else _spent(answer))
-    if answer.objection and pinned and (limit := reached_limit(task, pinned)):
+    if answer.objection and pinned and (limit := limits.after_reply(task, pinned, ctx)):
         yield from fail(task, ctx, "limit_exceeded", limit)
 
 
@@ -129,26 +133,6 @@ def failed(
             error if by_callback else f"Model {model} failed on attempt {attempts.number}. {error}"
         )
         yield from fail(task, ctx, code, words)
-
-
-def reached_limit(task: Task, pinned: AgentDefinition) -> str:
-    """Why a task whose last reply was no answer may not go on, if it may not."""
-    progress = task.progress
-    asked = (
-        len(progress.calls)
-        - progress.taken
-        + len(progress.reply.tool_calls if progress.reply else ())
-    )
-    tokens, cost = progress.input_tokens + progress.output_tokens, progress.cost_usd or 0
-    if task.steps >= pinned.max_steps:
-        return f"The model had given no answer after {task.steps} replies. Raise max_steps."
-    if 0 < pinned.max_tool_calls < asked:
-        return f"The model asked for {asked:,} tool calls in all. Raise max_tool_calls."
-    if 0 < pinned.max_tokens <= tokens:
-        return f"The task has used {tokens:,} tokens, and has no answer yet. Raise max_tokens."
-    if 0 < pinned.max_cost_usd <= cost:
-        return f"The task has cost {cost:.4f} USD, and has no answer yet. Raise max_cost_usd."
-    return ""
 
 
 def _spent(answer: ModelAnswered) -> dict[str, float]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import pydantic_core
 from msgspec.structs import replace
 
+from remit import criteria
 from remit.limits import MAX_PAYLOAD_BYTES, describe, storable, too_large
 from remit.models import ModelError
 from remit.output import OutputType, unfenced
@@ -40,6 +41,7 @@ class Reading(NamedTuple):
     redact: Sequence[str]
     output: OutputType | None = None
     is_summary: bool = False
+    reads_criteria: bool = False
 
     def outcome(self, value: Any, error: BaseException | None, ms: int) -> ModelAnswered:
         by_callback = isinstance(value, ByCallback)
@@ -50,7 +52,8 @@ class Reading(NamedTuple):
             if error is None:
                 reply = as_reply(value.reply if by_callback else value)
                 facts = _with_usage(facts, reply)
-                return self._typed(self._redacted(_checked(_with_content(facts, reply))))
+                answer = self._typed(self._redacted(_checked(_with_content(facts, reply))))
+                return _with_report(answer) if self.reads_criteria else answer
             if isinstance(error, ModelError) and error.billed:
                 facts = _with_usage(facts, error.billed)
         except ModelError as fault:
@@ -134,7 +137,15 @@ def _with_content(facts: ModelAnswered, reply: Reply) -> ModelAnswered:
             for call in reply.tool_calls
         ],
         state=storable(reply.state),
+        criteria={storable(name): bool(met) for name, met in reply.criteria.items()},
     )
+
+
+def _with_report(answer: ModelAnswered) -> ModelAnswered:
+    if answer.criteria or answer.tool_calls:
+        return answer
+    text, report = criteria.read_report(answer.text, answer.output)
+    return replace(answer, text=text, criteria=report)
 
 
 def _arguments(given: Any) -> str:
@@ -147,6 +158,7 @@ def _json(value: Any) -> str:
 
 def _checked(answer: ModelAnswered) -> ModelAnswered:
     texts = [answer.text, answer.output, answer.explanation, answer.state, *answer.warnings]
+    texts += answer.criteria
     for call in answer.tool_calls:
         texts += call.name, call.arguments, call.provider_id
     if too_large("".join(texts)):  # Joining also refuses whatever is no string.

@@ -8,6 +8,7 @@ from remit.progress import Progress
 from remit.runtime.attempts import Attempts
 from remit.runtime.service import State
 from remit.turn import ToolResult
+from remit_executor.flow import Flow
 from remit_executor.place import Place
 from remit_schemas.events import (
     AttemptHandedOver,
@@ -15,10 +16,13 @@ from remit_schemas.events import (
     DrawAnswered,
     DrawBegun,
     DrawEnded,
+    workflows,
 )
 from remit_schemas.events import executor as events
 from remit_schemas.events.threads import THREAD_STREAM
+from remit_schemas.record import Post
 
+_POST_OVERHEAD = 100
 _NOT_YET = events.TaskAccepted("", 0)
 
 
@@ -63,6 +67,17 @@ class Task(State):
     discarded: bool = False
     attempts: Attempts = field(default_factory=Attempts)
     allowance: Allowance = field(default_factory=Allowance)
+    flow: Flow | None = None
+    """If its agent is a workflow or a team, once it has begun."""
+    descendants: int = 0
+    keep_content_ms: int = 0
+    """The shortest that a descendant asks for."""
+    chat: list[Post] = field(default_factory=list)
+    chat_size: int = 0
+    read: tuple[int, int] = (0, 0)
+    """How far it has read its own chat, and its parent's."""
+    heard: list[tuple[int, Post]] = field(default_factory=list)
+    """The messages for its agent, each with the number of rounds that came before it."""
     inherited: list[Round] = field(default_factory=list)
     """From the task that this one was forked from."""
     rounds: list[Round] = field(default_factory=list)
@@ -76,14 +91,27 @@ class Task(State):
 
     @property
     def has_thread(self) -> bool:
-        return self.about.home.startswith(THREAD_STREAM)
+        """A child shares its root's home, but takes no turn of its own there."""
+        return self.about.home.startswith(THREAD_STREAM) and not self.about.chain
+
+    @property
+    def only_waits(self) -> bool:
+        """For children, which count as work themselves, or for a time."""
+        calls = self.progress.open_calls.values()
+        is_waiting = not self.flow.retrying if self.flow else bool(calls)
+        return is_waiting and all(call.child for call in calls)
 
     @property
     def models_turn(self) -> bool:
-        return self.admitted and len(self.rounds) == self.steps and not self.progress.stopping
+        is_due = self.admitted and len(self.rounds) == self.steps
+        return is_due and not (self.progress.stopping or self.flow)
 
 
-def evolve(task: Task, event: events.Event) -> None:
+def size_of(post: Post) -> int:
+    return len(post.text.encode()) + _POST_OVERHEAD
+
+
+def evolve(task: Task, event: object) -> None:
     task.progress.apply(event)
     match event:
         case events.ModelReplied():
@@ -92,7 +120,10 @@ def evolve(task: Task, event: events.Event) -> None:
                 task.rounds.append(Round(event.text, [], event.state, event.objection))
                 task.repairs += 1
         case events.CallEnded():
-            _close_round(task)
+            if task.flow:
+                task.flow.call_ended(event.call_id)
+            else:
+                _close_round(task)
         case events.TaskAccepted():
             task.progress, task.memo = Progress(event), event.fingerprint
             task.definition, task.agent_version = event.definition, event.agent_version
@@ -102,7 +133,7 @@ def evolve(task: Task, event: events.Event) -> None:
         case events.TaskFinished() | events.ControlDropped():
             task.done = True
         case AttemptStarted() | AttemptHandedOver():
-            task.attempts.apply(event)
+            (task.flow or task).attempts.apply(event)
         case DrawBegun() | DrawAnswered() | DrawEnded():
             task.allowance.apply(event)
         case events.ModelFailed():
@@ -135,6 +166,20 @@ def evolve(task: Task, event: events.Event) -> None:
             task.erasure = event
         case events.TaskForked():
             task.inherited = list(map(Round.of, event.rounds))
+        case workflows.WorkflowBegun():
+            task.flow = Flow(event)
+        case _ if task.flow and isinstance(event, workflows.Event):
+            task.flow.apply(event, task.progress.calls)
+        case events.DescendantsCounted():
+            task.descendants += event.tasks
+            kept = filter(None, (task.keep_content_ms, event.keep_content_ms))
+            task.keep_content_ms = min(kept, default=0)
+        case events.MessagePosted():
+            task.chat.append(Post(event.sender, event.text, event.audience))
+            task.chat_size += size_of(task.chat[-1])
+        case events.MessagesRead():
+            task.read = event.own, event.parents
+            task.heard += [(len(task.rounds), post) for post in event.posts]
         case events.ControlKept():
             task.kept.append(event)
         case events.GoalForwarded():

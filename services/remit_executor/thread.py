@@ -28,12 +28,14 @@ class Join(NamedTuple):
     about: About
     subject: str
     input: str
+    queues: bool = True
 
 
 class Leave(NamedTuple):
     task_id: str
     turn: events.PastTurn | None
     keep_content_ms: int
+    states: dict[str, str]
 
 
 class Compact(NamedTuple):
@@ -71,6 +73,8 @@ class Thread(State):
     """The first has its turn."""
     summary: str = ""
     turns: list[Shown] = field(default_factory=list)
+    states: dict[str, str] = field(default_factory=dict)
+    """The last of each workflow."""
     erase_at: int = 0
     """When the first of its turns is due. One key covers them all."""
     erasing_by: str | None = None
@@ -85,12 +89,12 @@ def evolve(thread: Thread, event: events.Event) -> None:
         case events.TurnEnded():
             del thread.queue[event.task_id]
             thread.turns += [Shown(event.turn)] if event.turn else []
-            thread.erase_at = event.erase_at
+            thread.erase_at, thread.states = event.erase_at, thread.states | event.states
         case events.ThreadCompacted():
             thread.opened_at, thread.subject = event.opened_at, event.subject
             thread.queue, thread.erasing_by = dict.fromkeys(event.queue), event.erasing_by
             thread.summary, thread.turns = event.summary, list(map(Shown, event.turns))
-            thread.erase_at = event.erase_at
+            thread.erase_at, thread.states = event.erase_at, event.states
         case events.ThreadErasing():
             thread.erasing_by = event.requested_by
         case events.ThreadClosed():
@@ -104,12 +108,13 @@ def decide(thread: Thread, message: Any, ctx: Context[Any]) -> Decisions:
                 thread.about = replace(about, task_id=ctx.stream, root_task_id=ctx.stream)
                 title = message.input[:_TITLE_LENGTH] or ctx.stream  # Content gives it a key.
                 yield events.ThreadOpened(ctx.now, message.subject, title)
-            yield events.TurnQueued(about.task_id)
+            if message.queues:
+                yield events.TurnQueued(about.task_id)
         case Leave(task_id) if task_id in thread.queue:
             had_turn = task_id == next(iter(thread.queue))
             due = message.keep_content_ms and ctx.now + message.keep_content_ms
             erase_at = min(filter(None, (thread.erase_at, due)), default=0)
-            yield events.TurnEnded(task_id, ctx.now, erase_at, message.turn)
+            yield events.TurnEnded(task_id, ctx.now, erase_at, message.turn, message.states)
             if had_turn and thread.queue:
                 yield Tell(next(iter(thread.queue)), YourTurn())
         case Compact():
@@ -140,4 +145,4 @@ def _cancel_all(thread: Thread, by: str) -> Decisions:
 def _compacted(thread: Thread, order: Compact) -> events.ThreadCompacted:
     facts = thread.opened_at, thread.subject, list(thread.queue), thread.erase_at
     turns = [shown.turn for shown in thread.turns[order.turns :]]
-    return events.ThreadCompacted(*facts, thread.erasing_by, order.summary, turns)
+    return events.ThreadCompacted(*facts, thread.erasing_by, order.summary, turns, thread.states)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from remit.budgets import TASK_RUN
 from remit.policy_ledger import label
 from remit.tooling import strictest
 from remit.wildcards import matches
@@ -17,8 +18,6 @@ from remit_policy import conditions
 from remit_policy.arguments import BadArguments, Parameters
 from remit_schemas.record import About, Requirement, Verdict
 from remit_schemas.tables import Grant, Policy, Rule, ToolSpec
-
-TASK_RUN = "task:run"
 
 
 class Judgement(NamedTuple):

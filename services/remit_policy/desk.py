@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from remit.budgets import TASK_RUN
 from remit.entries import Reader
 from remit.errors import RemitError
 from remit.policy_ledger import Ledger
 from remit.yaml_file import suggest
-from remit_policy.book import TASK_RUN, Book, Judgement
+from remit_policy.book import Book, Judgement
 from remit_policy.files import PolicyFile, Vocabulary
 from remit_policy.publishing import read_files
 from remit_schemas import topics

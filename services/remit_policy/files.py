@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, TypeVar
 from unicodedata import normalize
 
 from remit.app import App
+from remit.budgets import TASK_RUN
 from remit.inventory import BUILT_IN, Inventory
 from remit.mcp import may_match, prefix_of
 from remit.wildcards import matches
 from remit.yaml_file import Value, suggest
 from remit_policy import conditions
-from remit_policy.book import TASK_RUN
 from remit_policy.keys import Keys
 from remit_schemas.tables import Budget, Grant, Policy, Rule, ToolSpec
 

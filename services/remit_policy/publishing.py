@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from remit.app import App
+from remit.budgets import TASK_RUN
 from remit.clock import now
 from remit.errors import RemitError
 from remit.inventory import Inventory
@@ -16,7 +17,6 @@ from remit.policy_ledger import Ledger, label
 from remit.runtime.service import Publication
 from remit.settings import Settings
 from remit.yaml_file import suggest
-from remit_policy.book import TASK_RUN
 from remit_policy.files import PolicyFile, Vocabulary
 from remit_schemas import topics
 from remit_schemas.record import Record

@@ -209,7 +209,9 @@ def _order(question: Question, ask: Asked, judgement: Judgement, ctx: Ctx) -> Se
     # that comes later finds null, and so denies instead of seeing no evidence.
     spec = ctx.world.catalog[ask.tool]
     if spec.service == "executor":
-        return _to_task(question, CallSettled(ask.call_id, "ok", '"Done."'))
+        return _to_task(
+            question, CallSettled(ask.call_id, "ok", judgement.arguments, is_order=True)
+        )
     needed = judgement.read_context or spec.reads_context
     context = ask.context if needed or not ask.context else "null"
     return Send(_ORDERS[spec.service], ask.call_id, Order(ask.tool, judgement.arguments, context))

@@ -116,7 +116,7 @@ def test_code_wins_for_each_option_that_it_gives(write):
         (HEAD + "graph_template: plan-and-execute", 3, "Write react"),
         (HEAD + "capabilities: {auto_research: true}", 3, "Write false"),
         (HEAD + "capabilities: [refund]", 3, "grant"),
-        (HEAD + "delegate_to: [clerk]", 3, "hand_over_to"),
+        (HEAD + "delegate_to: [clerk]", 3, "under delegates"),
         (HEAD + "model_config: {api_key_env: KEY}", 3, "environment variable"),
         (HEAD + "model_config: {provider: openai}", 3, "Add `model"),
         (HEAD + "model_config: {model: 'openai:gpt-5'}", 3, "Keep one"),

@@ -35,9 +35,11 @@ class Screen:
         heard = time.monotonic()
         for item in self._stream.items():
             event = item.event
+            if event and event.task_id != self._stream.task_id:  # The trail tells of a child.
+                event = None
             if event and event.type in ("text", "retry"):
                 self._say(event)
-            elif event and event.type in ("tool_called", "tool_ended"):
+            elif event and event.type in ("tool_called", "tool_ended", "step", "message"):
                 self._tell((event.step or 0) + 1)
             elif not (event or self._is_speaking) and time.monotonic() - heard > _QUIET:
                 self._tell(math.inf)

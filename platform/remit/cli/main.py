@@ -15,6 +15,7 @@ from remit.cli import (
     dead_letters,
     erase,
     goals,
+    graph,
     init,
     keys,
     registry,
@@ -38,6 +39,7 @@ app = typer.Typer(
 app.add_typer(init.commands)
 app.add_typer(stack.commands)
 app.add_typer(goals.commands)
+app.add_typer(graph.commands)
 app.add_typer(replay.commands)
 app.add_typer(erase.commands)
 app.add_typer(tasks.commands, name="tasks")

@@ -9,12 +9,15 @@ from remit.client.views import Ruling, Task, Thread
 from remit.turn import Message
 from remit_schemas.public import ApprovalRequest
 
+_MET = {True: "Met", False: "Not met", None: "Not reported"}
+
 
 def show_task(task: Task, with_output: bool = True) -> None:
     tokens = task.input_tokens or task.output_tokens
     print_fields(
         [
             ("Task", task.task_id),
+            ("Parent", task.parent_task_id),
             ("Thread", task.thread_id),
             ("Agent", task.agent),
             ("Requested by", task.requested_by),
@@ -25,6 +28,7 @@ def show_task(task: Task, with_output: bool = True) -> None:
             *(("Warning", warning) for warning in task.warnings),
             ("Tokens", f"{task.input_tokens} in, {task.output_tokens} out" if tokens else None),
             ("Cost", task.cost_usd and f"${task.cost_usd:.4f}"),
+            *((_MET[each.met], each.name) for each in task.criteria),
             ("Explanation", task.explanation),
             ("Output", task.output if with_output else None),
         ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from remit.cli.text import moment, one_line
 from remit.client.views import TrailEvent
+from remit_schemas.events.workflows import JOIN, START
 
 _WIDTH = 200
 
@@ -100,11 +101,23 @@ _TELLERS: dict[str, str | Callable[[dict[str, Any]], str]] = {
     "TurnAwaited": lambda data: "waits for its thread's earlier tasks" if data["waits"] else "",
     "TaskHandedOver": "hands over to {agent}",
     "HistorySummarized": "{model} sums up the thread's oldest turns",
+    "TaskDelegated": "on behalf of task {parent_task_id}: {reason}",
+    "ChildStarted": "{agent} begins task {task_id}",
+    "ChildEnded": lambda data: _and(f"child task {data['status']}", ": ", data["error_code"]),
+    "MessagePosted": "{sender} says: {text}",
+    "MessagesRead": lambda data: f"reads from {', '.join(p['sender'] for p in data['posts'])}",
+    "StepCalled": "step {step} asks for {tool}({arguments})",
+    "StepSlept": lambda data: f"step {data['step']} waits until {moment(data['until'])}",
+    "StepEnded": lambda data: "" if data["step"] in (START, JOIN) else f"step {data['step']} ends",
+    "StepFailed": lambda data: _and(data["error"], " Goes on at ", data["to"]),
+    "SplitOpened": lambda data: f"{data['split']} splits into {len(data['steps'])}",
+    "SplitClosed": "{split} joins",
+    "WorkflowAnswered": lambda data: _and("answers", ": ", data["output"] or data["text"]),
 }
 _REPEATS_ANOTHER = {
     *("TaskAdmitted", "ToolRequested", "AttemptStarted", "CallDelayed", "CallReleased"),
     *("AskHeld", "AskSuspended", "AskClosed", "ReviewRequested", "RequestRemoved"),
     *("CallOrdered", "CallClosed", "PersonAsked", "DrawBegun", "DrawEnded"),
     *("ErasureAwaited", "IndexPurged", "OperationWithdrawn"),
-    *("GoalForwarded", "ForwardingEnded"),
+    *("GoalForwarded", "ForwardingEnded", "DescendantsCounted", "WorkflowBegun", "StepWoke"),
 }

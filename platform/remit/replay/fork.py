@@ -37,6 +37,7 @@ def plan(recording: Recording, event: int, person: str) -> Plan:
     if not person.strip():
         raise RemitError("A fork needs a requester, who then cannot approve it. Name the person.")
     then, now = History.of(recording, event), History.of(recording)
+    now.require_agents(recording.task_id, "forked")
     if not now.passages[now.start.id].verdict and now.start.outcome:
         raise RemitError(
             f"Task {recording.task_id!r} ended before policy saw its goal, so there is nothing to "

@@ -15,13 +15,14 @@ from remit.client.views import TrailEvent
 from remit.errors import RemitError
 from remit.progress import Call, Progress
 from remit.replay.recording import Recording
-from remit_schemas.events import approvals, executor, policy
+from remit_schemas import topics
+from remit_schemas.events import approvals, executor, policy, workflows
 from remit_schemas.messages import PastRound, ToolUse
 from remit_schemas.public import Goal
 from remit_schemas.record import RequestStatus
 
 _READ: dict[str, tuple[Any, ...]] = {
-    "executor": get_args(executor.Event),
+    "executor": topics.EVENTS["executor"].variants,
     "policy": (policy.VerdictGiven,),
     "approvals": get_args(approvals.Event),
 }
@@ -96,6 +97,7 @@ class History:
         self.start = Call("", ToolUse("", ""))
         """The question whether the task may start."""
         self.forked: executor.TaskForked | None = None
+        self.is_workflows = False
         self.definitions: list[str] = []
         self.steps: list[Step] = []
         self.passages: defaultdict[str, Passage] = defaultdict(Passage)
@@ -123,6 +125,13 @@ class History:
                 f"{history.first} to {last}."
             )
         return history
+
+    def require_agents(self, task_id: str, doing: str) -> None:
+        if self.is_workflows:
+            raise RemitError(
+                f"Task {task_id!r} is a workflow's or a team's, and only an agent's can be {doing}. "
+                "Name one of its child tasks, or submit its goal again under a new id."
+            )
 
     @property
     def inherited(self) -> list[PastRound]:
@@ -160,6 +169,8 @@ class History:
                 self.definitions.append(event.definition)
             case executor.TaskForked():
                 self.forked = event
+            case workflows.WorkflowBegun():
+                self.is_workflows = True
             case executor.ModelReplied():
                 self.steps.append(Step(seq, event))
             case executor.ToolRequested():

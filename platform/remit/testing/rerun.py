@@ -42,6 +42,7 @@ def rerun(
 ) -> Report:
     recording.require_content("run against an app")
     recorded = History.of(recording)
+    recorded.require_agents(recording.task_id, "run against an app")
     if recorded.progress.hand_overs:
         raise RemitError(
             f"Task {recording.task_id!r} was handed from one agent to another, and only the task "

@@ -16,6 +16,7 @@ from remit.agent import ModelFunction
 from remit.app import App
 from remit.entries import events_of
 from remit.mcp_replay import stand_ins
+from remit.own_tools import HAND_OVER
 from remit.progress import Call
 from remit.publishing import publications
 from remit.replay import fork
@@ -122,7 +123,10 @@ class Stage(Sandbox):
                 # What was recorded has been through these already.
                 agent.model, agent.after_model, agent.after_run = _recorded_replies, (), ()
         services = self.stack.deploy(replace(app, agents=agents), _SERVICES)
-        for spec in stand_ins(app, self._recorded):
+        # A child task has a recorded outcome, as a tool has, so its order must go unread too.
+        own = (t.spec for t in app.tools.values() if t.spec.service == "executor")
+        unread = [structs.replace(s, service="tools") for s in own if not s.name.startswith(HAND_OVER)]
+        for spec in (*stand_ins(app, self._recorded), *unread):
             self.stack.put(topics.CATALOG, spec.name, spec)
         if self.prompted:
             executor, answers = services["executor"], self._answers()

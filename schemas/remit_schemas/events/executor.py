@@ -112,16 +112,14 @@ class ChildEnded(Record, frozen=True):
     warnings: Annotated[list[str], CONTENT] = []
 
 
-class DescendantStarted(Record, frozen=True):
-    """A task began below this root's children."""
+class DescendantsCounted(Record, frozen=True):
+    """Tasks began below this one, or have used something."""
 
-
-class DescendantsSpent(Record, frozen=True):
-    """What the tasks below this one have used since the last such event."""
-
-    input_tokens: int
-    output_tokens: int
+    tasks: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
     cost_usd: float | None = None
+    keep_content_ms: Annotated[int, "A new task's, which binds all that share its key."] = 0
 
 
 class MessagePosted(Record, frozen=True):
@@ -316,8 +314,7 @@ Event = (
     | TaskDelegated
     | ChildStarted
     | ChildEnded
-    | DescendantStarted
-    | DescendantsSpent
+    | DescendantsCounted
     | MessagePosted
     | MessagesRead
 )

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from remit_schemas.messages import PastRound
 from remit_schemas.public import Attachment
-from remit_schemas.record import CONTENT, Content, Record, Snapshot, Timestamp
+from remit_schemas.record import CONTENT, Content, Post, Record, Snapshot, Timestamp
 
 THREAD_STREAM = "remit:thread/"
 
@@ -19,6 +19,7 @@ class PastTurn(Record, frozen=True):
     rounds: list[PastRound] = []
     answer: str = ""
     redacted: Annotated[list[str], "The kinds of personal data that were kept out of it."] = []
+    posts: Annotated[list[Post], "What a team said on the way to its answer."] = []
 
 
 class ThreadOpened(Record, frozen=True):
@@ -42,6 +43,7 @@ class TurnEnded(Record, frozen=True):
     at: Timestamp
     erase_at: Annotated[Timestamp, "When the thread is to be erased. 0: never."] = 0
     turn: Annotated[PastTurn | None, CONTENT] = None
+    states: Annotated[dict[str, str], CONTENT, "The state that a workflow ended in."] = {}
 
 
 class ThreadStopped(Record, frozen=True):
@@ -60,6 +62,7 @@ class ThreadCompacted(Snapshot, frozen=True):
     erasing_by: str | None
     summary: Content = ""
     turns: Annotated[list[PastTurn], CONTENT] = []
+    states: Annotated[dict[str, str], CONTENT] = {}
 
 
 class ThreadErasing(Record, frozen=True):

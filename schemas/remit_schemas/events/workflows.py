@@ -12,6 +12,12 @@ START, JOIN, END = "(start)", "(join)", "(end)"
 """Steps that no app names: reading the input, merging a split's branches, and making the result."""
 
 
+class WorkflowBegun(Record, frozen=True):
+    """The task was admitted, and its agent is a workflow or a team."""
+
+    state: Annotated[str, CONTENT, "JSON. What the last such task of its thread left."] = ""
+
+
 class StepCalled(Record, frozen=True):
     """A step asked for a tool, a child task or a person's answer."""
 
@@ -21,6 +27,7 @@ class StepCalled(Record, frozen=True):
     tool: str
     reads_chat: Annotated[bool, "A child task is shown the chat."] = False
     arguments: Content = ""
+    reason: Content = ""
 
 
 class StepSlept(Record, frozen=True):
@@ -42,7 +49,7 @@ class StepEnded(Record, frozen=True):
 
     branch: int
     step: str
-    to: Annotated[str, "The next step, or the one that follows the split that comes next."]
+    to: Annotated[str, "The next step, END, or JOIN if a split opens."]
     duration_ms: Annotated[int, "Of its function's last run."] = 0
     update: Annotated[str, CONTENT, "What it returned, as JSON. Kept only for a join."] = ""
     changes: Annotated[list[Change], CONTENT] = []
@@ -66,6 +73,7 @@ class SplitOpened(Record, frozen=True):
     split: str
     steps: Annotated[list[str], "The first of each branch."]
     needs: Annotated[int, "How many must arrive."]
+    to: Annotated[str, "The step that follows the join."]
     items: Annotated[list[str], CONTENT, "JSON."] = []
 
 
@@ -91,7 +99,8 @@ class WorkflowAnswered(Record, frozen=True):
 
 
 Event = (
-    StepCalled
+    WorkflowBegun
+    | StepCalled
     | StepSlept
     | StepWoke
     | StepEnded

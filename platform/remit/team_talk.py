@@ -1,0 +1,75 @@
+"""What a team's members are told of how to reply, and how their replies are read."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+
+class Rules(NamedTuple):
+    glue: str
+    """For a team that has none of its own."""
+    replies: str
+
+
+BROADCAST = Rules(
+    "You are {{participant}} in the team {{team}}. Above is its chat, with news from {{sender}}. "
+    "Read it from your role.",
+    "Reply with your message to the team. Begin it with @NAME if only that member should answer. "
+    "Reply PASS if you have nothing to add. Begin with DONE: if the work is complete, and give "
+    "the final answer.",
+)
+ASSIGNED = Rules(
+    "You are {{participant}} in the team {{team}}. Above is its chat. {{sender}} asks you:\n\n"
+    "{{message}}",
+    "Reply with your result, which the whole team will see.",
+)
+COORDINATING = Rules(
+    "You are {{participant}}, and coordinate the team {{team}}. Above is its chat.",
+    "To hand out work, write a line for each member: @NAME and what to do. They work at the same "
+    "time; after a line that says THEN, the next ones wait for those before it. Once you can, "
+    "reply with the final answer for the user, with no line that begins with @.",
+)
+LAST_ROUND = Rules(
+    COORDINATING.glue, "No more work can be handed out. Reply with the final answer for the user."
+)
+
+_WORD = re.compile(r"[\W_]{0,9}(pass|done)[\W_]{0,9}", re.IGNORECASE)
+_DONE = re.compile(r"[*_#\s]{0,9}DONE\b[*_]{0,3}[:.\s][*_:\s]{0,9}")
+_MENTION = re.compile(r"[*\s]{0,9}@([A-Za-z0-9_-]{1,64})[*,:\s]{0,9}")
+_ASSIGNMENT = re.compile(r"[-*\d.)\s]{0,9}" + _MENTION.pattern)
+
+
+class Said(NamedTuple):
+    text: str
+    """Empty: a pass."""
+    audience: list[str]
+    is_done: bool
+
+
+def read(reply: str, members: Collection[str]) -> Said:
+    text = reply.strip()
+    if word := _WORD.fullmatch(text):
+        return Said("", [], word[1].lower() == "done")
+    if done := _DONE.match(text):
+        return Said(text[done.end() :], [], True)
+    audience, at = dict[str, None](), 0
+    while (mention := _MENTION.match(text, at)) and mention[1] in members:
+        audience[mention[1]], at = None, mention.end()
+    return Said(text, list(audience), False)
+
+
+def assignments(reply: str) -> list[dict[str, str]]:
+    """Stage by stage, what each member is to do. None: the reply is the final answer."""
+    stages: list[dict[str, list[str]]] = [{}]
+    current: list[str] = []
+    is_code = False
+    for line in [] if _DONE.match(reply.strip()) else reply.splitlines():
+        is_code ^= line.lstrip().startswith("```")  # A decorator is no mention.
+        if not is_code and (found := _ASSIGNMENT.match(line)):
+            current = stages[-1].setdefault(found[1], [])
+            current.append(line[found.end() :])
+        elif not is_code and line.strip(" *:") == "THEN":
+            stages.append({})
+        else:
+            current.append(line)
+    return [{n: "\n".join(lines).strip() for n, lines in s.items()} for s in stages if s]

@@ -1,0 +1,159 @@
+"""The rules of a workflow's task: what follows from each run of a step's function."""
+
+from itertools import islice
+
+from remit.limits import MAX_PAYLOAD_BYTES
+from remit.runtime.attempts import MAX_LOSSES
+from remit.runtime.service import IDLE, Agenda, Context, Decisions, Tell
+from remit_executor import asking, chat, history, limits
+from remit_executor.definitions import Deployed
+from remit_executor.ending import fail, next_call_id
+from remit_executor.flow import Branch, Flow, Split
+from remit_executor.task import Task
+from remit_executor.thread import Compact
+from remit_schemas.events import workflows as events
+from remit_schemas.events.workflows import JOIN
+from remit_schemas.messages import StepCalls, StepComputed, StepLeads, StepRaises
+
+Ctx = Context[Deployed]
+
+MAX_LIVE_BRANCHES = 50_000
+_LONGEST_BACKOFF_MS = 3_600_000
+
+
+def begin(task: Task, ctx: Ctx) -> Decisions:
+    thread = ctx.peek(task.about.home) if task.has_thread else None
+    yield events.WorkflowBegun(thread.states.get(task.about.agent, "") if thread else "")
+    if thread and (count := history.overflow(task, ctx)):
+        yield Tell(task.about.home, Compact(count, thread.summary))
+
+
+def agenda(task: Task, flow: Flow, ctx: Ctx) -> Agenda:
+    timer = flow.next_to_wake()
+    room = ctx.world.graph(task.definition).max_parallel
+    room = min(room, asking.most_in_flight(task)) - len(task.progress.open_calls)
+    plan = IDLE
+    if flow.attempts.worker or (flow.ready and room > 0):
+        lane = f"function:{task.about.agent}"
+        plan = flow.attempts.agenda(ctx, "", lane, ctx.world.concurrency, eager=True)
+    work = [
+        each._replace(id=f"{branch.id}/{branch.runs}")
+        for each in plan.work
+        for branch in islice(flow.ready.values(), max(0, room))
+    ]
+    wake_at = min(filter(None, (plan.wake_at, timer.wake_at if timer else 0)), default=0)
+    return Agenda(wake_at, work)
+
+
+def proceed(task: Task, flow: Flow, ctx: Ctx) -> Decisions:
+    if flow.attempts.is_lost(ctx):
+        yield events.StepsLost()
+        if flow.attempts.losses >= MAX_LOSSES:
+            names = ", ".join(dict.fromkeys(b.step for b in islice(flow.ready.values(), 5)))
+            error = f"The executor stopped {MAX_LOSSES} times while it ran: {names}."
+            yield from fail(task, ctx, "step_failed", error)
+    while (branch := flow.next_to_wake()) and branch.wake_at <= ctx.now:
+        yield events.StepWoke(branch.id)
+
+
+def overdue(work: str) -> StepComputed:
+    branch, run = map(int, work.split("/"))
+    error = "It ran past its time limit. Raise the step's timeout."
+    return StepComputed(branch, run, 0, raises=StepRaises("step_failed", error, retryable=True))
+
+
+def hear(task: Task, flow: Flow, computed: StepComputed, ctx: Ctx) -> Decisions:
+    branch = flow.ready.get(computed.branch)
+    if branch is None or branch.runs != computed.run:
+        return
+    if computed.leads:
+        yield from _lead(task, flow, branch, computed.leads, computed.duration_ms, ctx)
+    elif computed.calls:
+        yield from _call(task, branch, computed.calls, ctx)
+    elif sleep := computed.sleeps:
+        yield events.StepSlept(branch.id, branch.step, max(sleep.until, ctx.now + sleep.for_ms))
+    elif answer := computed.answers:
+        words = answer.text, answer.output, answer.explanation
+        yield events.WorkflowAnswered(*words, answer.warnings, answer.criteria)
+    elif computed.raises:
+        yield from _fail(task, flow, branch, computed.raises, ctx)
+
+
+def _call(task: Task, branch: Branch, wanted: StepCalls, ctx: Ctx) -> Decisions:
+    pinned, made = ctx.world.known[task.definition], len(task.progress.calls)
+    if limit := limits.on_calls(pinned, made + 1) or limits.on_spending(task, ctx):
+        yield from fail(task, ctx, "limit_exceeded", limit)
+        return
+    call_id = next_call_id(task)
+    facts = wanted.tool[:128], wanted.reads_chat
+    yield events.StepCalled(
+        branch.id, branch.step, call_id, *facts, wanted.arguments, wanted.reason
+    )
+    yield from asking.ask_to_call(task, task.progress.calls[-1], ctx)
+
+
+def _lead(task: Task, flow: Flow, branch: Branch, leads: StepLeads, ms: int, ctx: Ctx) -> Decisions:
+    if fault := chat.lacks_room(task, leads.posts) or _too_wide(flow, leads):
+        yield from _fail(task, flow, branch, StepRaises("limit_exceeded", fault), ctx)
+        return
+    for post in leads.posts:
+        yield chat.posted(post)
+    to = JOIN if leads.split else leads.to
+    yield events.StepEnded(branch.id, branch.step, to, ms, leads.update, leads.changes)
+    if leads.split:
+        needs = min(leads.needs or len(leads.steps), len(leads.steps))
+        yield events.SplitOpened(branch.id, leads.split, leads.steps, needs, leads.to, leads.items)
+    if split := branch.opened or branch.within:
+        yield from _settle(task, flow, split, ctx)
+
+
+def _too_wide(flow: Flow, leads: StepLeads) -> str:
+    if len(flow.branches) + len(leads.steps) <= MAX_LIVE_BRANCHES:
+        return ""
+    return f"The task would have over {MAX_LIVE_BRANCHES:,} branches at once. Use a fleet."
+
+
+def _settle(task: Task, flow: Flow, split: Split, ctx: Ctx) -> Decisions:
+    fault = None
+    if split.size > 2 * MAX_PAYLOAD_BYTES:
+        error = f"The branches' updates are over {2 * MAX_PAYLOAD_BYTES:,} bytes. Return less."
+        fault = StepRaises("payload_too_large", error)
+    elif len(split.branches) - len(split.failed) < split.needs:
+        fault = StepRaises(split.failed[0].error_code, split.failed[0].error)
+    elif len(split.arrived) < split.needs:
+        return
+    given_up = [each.calls[-1] for each in flow.within(split.owner) if each.calls]
+    yield events.SplitClosed(split.owner.id, split.name)
+    yield from (asking.withdrawal(call) for call in given_up if not call.outcome)
+    if fault:
+        yield from _fail(task, flow, split.owner, fault, ctx)
+
+
+def _fail(task: Task, flow: Flow, branch: Branch, fault: StepRaises, ctx: Ctx) -> Decisions:
+    """A failed split is a failure of the step that it came from, and is not tried again."""
+    graph, split = ctx.world.graph(task.definition), branch.opened
+    name = split.origin if split else branch.step
+    spec = ctx.world.step(task.definition, name)
+    is_final = (
+        fault.error_code == "halted" or branch.depth > ctx.world.known[task.definition].max_steps
+    )
+    retry_at, to = 0, spec.on_error
+    if fault.retryable and not split and branch.failures + 1 < spec.attempts:
+        longest = min(_LONGEST_BACKOFF_MS, spec.backoff_ms << min(branch.failures, 30))
+        retry_at, to = ctx.now + ctx.random.randint(longest // 2 + 1, longest + 1), ""
+    elif is_final:
+        to = ""
+    elif not (to or branch.within or name in (graph.on_error, events.START, events.END)):
+        to = graph.on_error
+    is_passed_on = split and split.failed and fault.error == split.failed[0].error
+    where = f"The join of {split.name!r}" if split else _PLACES.get(name, f"Step {name!r}")
+    error = fault.error if is_passed_on else f"{where} failed. {fault.error}"
+    step = split.failed[0].step if split and is_passed_on else name
+    yield events.StepFailed(branch.id, step, fault.error_code, retry_at, to, error)
+    if is_final or not (retry_at or to or branch.within):
+        yield from fail(task, ctx, fault.error_code, error)
+    elif branch.within and branch.id not in flow.branches:
+        yield from _settle(task, flow, branch.within, ctx)
+
+
+_PLACES = {events.START: "Reading the input", events.END: "Making the result"}
