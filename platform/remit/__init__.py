@@ -53,9 +53,9 @@ __all__ = [
     "Workflow",
     "ask_person",
     "connect",
+    "message_agent",
     "recall",
     "remember",
-    "message_agent",
     "tool",
     "use",
 ]

@@ -42,7 +42,11 @@ def _take_up_calls(task: Task, reply: events.ModelReplied, ctx: Ctx) -> Decision
 
 def _hand_over(task: Task, ctx: Ctx) -> Decisions:
     """The other agent needs its own `task:run`, and acts under its own grants."""
-    made = [call.tool for call in task.rounds[-1].calls if call.tool.startswith(HAND_OVER) and call.outcome == "ok"]
+    made = [
+        call.tool
+        for call in task.rounds[-1].calls
+        if call.tool.startswith(HAND_OVER) and call.outcome == "ok"
+    ]
     ours = ctx.world.own_tools(task.definition) if made else []
     if not (name := next((tool for tool in made if tool in ours), "").removeprefix(HAND_OVER)):
         return

@@ -396,5 +396,5 @@ def test_watchers_hear_of_each_step():
 
 def test_a_workflow_is_not_forked_since_its_calls_would_be_made_again():
     box = Sandbox(flow(lambda state: None))
-    with pytest.raises(RemitError, match="only an agent's can be forked"):
+    with pytest.raises(RemitError, match="Only an agent's can be forked"):
         box.fork(box.run("w", "x"), 1)

@@ -129,7 +129,7 @@ class History:
     def require_agents(self, task_id: str, doing: str) -> None:
         if self.is_workflows:
             raise RemitError(
-                f"Task {task_id!r} is a workflow's or a team's, and only an agent's can be {doing}. "
+                f"Task {task_id!r} is a workflow's or a team's. Only an agent's can be {doing}. "
                 "Name one of its child tasks, or submit its goal again under a new id."
             )
 

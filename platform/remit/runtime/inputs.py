@@ -92,7 +92,7 @@ class Router:
     def _address(
         self, record: Stored, value: Any, traceparent: str, is_home: bool
     ) -> Delivery | None:
-        address, relay = self._inputs[topics.ALL[record.topic]]
+        address, relay, _ = self._inputs[topics.ALL[record.topic]]
         stream = address(value)
         if fault := _beyond_limits(stream, record, hasattr(value, "goal_id")):
             self._batch.refuse(record, Refuse(*fault, getattr(value, "goal_id", None)))

@@ -125,7 +125,9 @@ class Stage(Sandbox):
         services = self.stack.deploy(replace(app, agents=agents), _SERVICES)
         # A child task has a recorded outcome, as a tool has, so its order must go unread too.
         own = (t.spec for t in app.tools.values() if t.spec.service == "executor")
-        unread = [structs.replace(s, service="tools") for s in own if not s.name.startswith(HAND_OVER)]
+        unread = [
+            structs.replace(s, service="tools") for s in own if not s.name.startswith(HAND_OVER)
+        ]
         for spec in (*stand_ins(app, self._recorded), *unread):
             self.stack.put(topics.CATALOG, spec.name, spec)
         if self.prompted:
