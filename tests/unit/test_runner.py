@@ -10,8 +10,9 @@ import pytest
 
 from remit.errors import RemitError
 from remit.log.memory import MemoryLog
+from remit.runtime.decider import RuleFault
 from remit.runtime.service import Agenda, Input, Publish, Service, State, Tick
-from remit.runtime.shard import Replica, RuleFault, Shard
+from remit.runtime.shard import Replica, Shard
 from remit.runtime.slots import Slots
 from remit.runtime.tuning import Tuning
 from remit.settings import Settings
@@ -116,6 +117,18 @@ def test_a_new_owner_reads_no_entry_that_a_checkpoint_covers():
     assert bench.run(after=HOUR) == [("finished", "ring"), ("waiting", "secret")]
 
 
+def test_an_entry_leaves_out_the_position_that_its_cause_gives():
+    bench = Bench()
+    bench.set("alarm", after=HOUR)
+    bench.run()
+    (entry,) = bench.stack.records(topics.EVENTS["executor"])
+
+    bench.take_over()
+
+    assert (entry.cause, entry.read) == ("remit.goals:0", {})
+    assert bench.shard.checkpoints.positions.next == {"remit.goals": 1}
+
+
 def test_a_finished_id_is_remembered_for_30_days_and_then_let_go():
     bench = Bench()
     bench.set("once")
@@ -141,7 +154,7 @@ def test_inputs_are_trimmed_only_once_read_and_old():
 
     bench.set("old and unread")
     bench.now += 8 * DAY
-    bench.shard.retention.trim(bench.shard.checkpoints.read, bench.now)
+    bench.shard.retention.trim(bench.shard.checkpoints.positions.next, bench.now)
 
     assert [goal.goal_id for goal in bench.stack.records(topics.GOALS)] == ["old and unread"]
 

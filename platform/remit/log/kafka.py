@@ -28,7 +28,7 @@ from remit_schemas.topics import MAX_RECORD_BYTES, MIB
 _PATIENCE, _ANSWER_SECONDS = 30.0, 3.0
 _TRANSACTION_TIMEOUT_MS = 20_000
 _EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
-_FEED_RECORDS, _FEED_BYTES = 2_000, 8 * MIB
+_FEED_RECORDS, _FEED_BYTES = 10_000, 8 * MIB
 
 _PRODUCER = {
     "enable.idempotence": True,

@@ -8,6 +8,7 @@ import msgspec
 
 from remit.codec import SNAPSHOTS, Branch, Codec, to_branch, to_fields
 from remit.log import Headers, Outgoing, Stored, partition_of
+from remit.runtime.positions import implied_by
 from remit.runtime.service import NOBODY, Context, Publish, Refuse, Send
 from remit.runtime.stream import Stream
 from remit.vault import Vault, key_place
@@ -156,7 +157,9 @@ class Batch:
         """The transaction's records, of which the last is an entry. The batch is then empty."""
         records = self._records + [self._entry(draft, {}) for draft in self._drafts[:-1]]
         if self._drafts:
-            records.append(self._entry(self._drafts[-1], moved))
+            last = self._drafts[-1]
+            implied = implied_by(last.cause).items()
+            records.append(self._entry(last, dict(m for m in moved.items() if m not in implied)))
         else:
             position = Entry("", 0, self._ctx.now, "", "", NOBODY, [], "", b"", moved)
             value = self._codec.encode(self._log, position)

@@ -13,6 +13,7 @@ import structlog
 from remit.codec import SNAPSHOTS
 from remit.entries import WINDOW_BYTES, Reader
 from remit.log import Outgoing, Stored, Writer
+from remit.runtime.positions import Positions, implied_by
 from remit.runtime.retention import MARK
 from remit.runtime.service import Context
 from remit.runtime.store import POSITION_KEY, Part, Store, chunk_key, weight
@@ -51,8 +52,8 @@ class Checkpoints:
         self._stale: list[str] = []
         self.offset = 0
         """Where the next entry of the event topic will be."""
-        self.read: dict[str, int] = {}
-        """The committed position in each input."""
+        self.positions = Positions(service, {})
+        """In the inputs, as committed."""
         self.entries = 0
         """Written since the last checkpoint."""
 
@@ -68,7 +69,8 @@ class Checkpoints:
     def restore(self) -> None:
         if position := self._mirror():
             self._lineage, self._checksum = position.lineage, position.checksum
-            self.offset, self.read = position.offset, dict(position.read)
+            self.offset = position.offset
+            self.positions.update(position.read)
         for window in self._reader.entries(
             self._log, self._partition, self.offset, self._tuning.tail_entries
         ):
@@ -85,7 +87,7 @@ class Checkpoints:
             removed += [chunk_key(stream_id, index) for index in range(chunks)]
         added = list(self._additions())
         self._checksum += sum(weight(key) for key, _ in added) - sum(map(weight, removed))
-        position = Position(self._lineage, self._checksum, self.offset, dict(self.read))
+        position = Position(self._lineage, self._checksum, self.offset, self.positions.runs())
         # Removals go first: a stream that ended may have begun again under the same id.
         parts: list[tuple[str, Part]] = [(key, None) for key in self._stale + removed]
         parts += [*added, (POSITION_KEY, position)]
@@ -151,7 +153,7 @@ class Checkpoints:
         keys = {key.id: key for key in resumed if key}
         keys |= self._reader.keys({entry.key_id for _, entry in window} - keys.keys())
         for record, entry in window:
-            self.read |= entry.read
+            self.positions.update(implied_by(entry.cause) | entry.read)
             size = 0
             if entry.events:
                 stream = self._streams.get(entry.stream)

@@ -9,7 +9,8 @@ import structlog
 
 from remit.errors import RemitError
 from remit.runtime import metrics
-from remit.runtime.shard import Owed, Replica, RuleFault, Shard
+from remit.runtime.decider import RuleFault
+from remit.runtime.shard import Owed, Replica, Shard
 from remit.runtime.store import discard
 
 logger = structlog.get_logger()

@@ -73,7 +73,7 @@ class _Member:
             positions = [
                 (topic, shard.partition, offset)
                 for shard in shards
-                for topic, offset in shard.checkpoints.read.items()
+                for topic, offset in shard.checkpoints.positions.next.items()
             ]
             if positions != self._reported[1]:
                 self._group.report(positions)

@@ -1,16 +1,12 @@
 """Turns a partition's input records into messages for its streams, or into dead letters."""
 
 import re
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
-
-import structlog
 
 from remit.codec import Codec, Undecodable
 from remit.limits import MAX_ID_LENGTH, RESERVED
-from remit.log import Feed, Stored
-from remit.registry.client import RegistryUnavailable
+from remit.log import Stored
 from remit.runtime.batch import Batch
 from remit.runtime.retention import MARK
 from remit.runtime.service import Observed, Refuse, Service
@@ -18,9 +14,6 @@ from remit_schemas import topics
 from remit_schemas.events import Entry
 from remit_schemas.messages import Envelope, Relayed
 from remit_schemas.topics import MAX_INPUT_BYTES, Kind
-
-logger = structlog.get_logger()
-
 
 _TRACEPARENT = re.compile(rb"00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
@@ -31,32 +24,6 @@ class Delivery(NamedTuple):
     source: Stored
     traceparent: str = ""
     envelope: Envelope | None = None
-
-
-class Queue:
-    """A feed that can leave records waiting, while the registry is away or the batch is full."""
-
-    def __init__(self, feed: Feed, batch: Batch) -> None:
-        self._feed, self._batch = feed, batch
-        self.retry_at = 0
-        self._records: deque[Stored] = deque()
-
-    def drain(self, handle: Callable[[Stored], None], limit: int, now: int) -> int:
-        if now < self.retry_at:
-            return 0
-        self.retry_at = 0
-        self._records.extend(self._feed.take(max(0, limit - len(self._records))))
-        handled = 0
-        while self._records and handled < limit and not self._batch.full:
-            try:
-                handle(self._records[0])
-            except RegistryUnavailable as error:
-                logger.warning("Waiting for the schema registry.", cause=str(error))
-                self.retry_at = now + 1000
-                break
-            self._records.popleft()
-            handled += 1
-        return handled
 
 
 class Router:
@@ -88,6 +55,21 @@ class Router:
             original = Stored(body.topic, body.partition, body.offset, body.key, body.value)
             return self.route(original, value.traceparent, body.is_home)
         return Delivery(value.stream, body, record, value.traceparent, value)
+
+    def lane_of(self, record: Stored) -> Hashable | None:
+        """None: it is a service's own message, and no public input."""
+        topic = topics.ALL[record.topic]
+        try:
+            value = self._codec.decode(topic, record.value)
+            if topic.kind is not Kind.INPUT:
+                if not isinstance(relayed := value.body, Relayed):
+                    return None
+                topic = topics.ALL[relayed.topic]
+                value = self._codec.decode(topic, relayed.value)
+        except Undecodable:
+            return Undecodable  # A flood of them is one more lane.
+        lane = self._inputs[topic].lane
+        return (lane(value),) if lane else ()
 
     def _address(
         self, record: Stored, value: Any, traceparent: str, is_home: bool

@@ -4,8 +4,8 @@ Jobs outlive a failed commit, unlike state. So if the restored state says that t
 something, either its job is still here, with any outcome, or it never ran.
 """
 
-from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -14,6 +14,7 @@ from remit.runtime.pool import Pool
 from remit.runtime.service import Effect, Work
 from remit.runtime.slots import Slots
 from remit.runtime.stream import Stream
+from remit.runtime.turns import Turns
 from remit_schemas.record import Record
 
 
@@ -33,6 +34,8 @@ class Phase(Enum):
 class Job:
     stream: Stream
     work: Work
+    party: Hashable
+    """Those who wait for one lane's workers take turns: each agent in each scope."""
     phase: Phase = Phase.QUEUED
     effect: Effect | None = None
     deadline: int = 0
@@ -51,7 +54,7 @@ class Jobs:
     def __init__(self, slots: Slots, pool: Pool, wake: Callable[[], None]) -> None:
         self._slots, self._pool, self._wake = slots, pool, wake
         self._wanted: dict[str, dict[str, Job]] = {}
-        self._queues: dict[str, dict[Job, None]] = {}
+        self._queues: dict[str, Turns[Job]] = {}
         self._granted: list[Job] = []
         self._returned: deque[Job] = deque()  # The one thing that other threads touch.
         self.running: dict[Job, None] = {}
@@ -87,7 +90,7 @@ class Jobs:
         jobs: dict[str, Job] = self._wanted.pop(stream.id, {})
         wanted = {}
         for work in stream.agenda.work:
-            job = jobs.pop(work.id) if work.id in jobs else self._enqueue(Job(stream, work))
+            job = jobs.pop(work.id) if work.id in jobs else self._enqueue(stream, work)
             wanted[work.id], job.stream = job, stream
         if wanted:
             self._wanted[stream.id] = wanted
@@ -118,13 +121,14 @@ class Jobs:
         """Jobs that now hold a slot. Each must be claimed or launched in this batch."""
         granted, self._granted = self._granted, []
         for lane, queue in list(self._queues.items()):
-            limit = next(iter(queue)).work.limit
+            limit = queue.peek().work.limit
             count = self._slots.take(self._wake, lane, limit, len(queue), self._ending)
             for _ in range(count):
-                granted.append(job := next(iter(queue)))
-                self._dequeue(job)
+                granted.append(job := queue.pop())
                 job.phase = Phase.GRANTED
-            if count and queue:
+            if not queue:
+                self._close_queue(lane)
+            elif count:
                 self._queues[lane] = self._queues.pop(lane)  # The other lanes go first next time.
         return granted
 
@@ -192,16 +196,23 @@ class Jobs:
         self._returned.append(job)
         self._wake()
 
-    def _enqueue(self, job: Job) -> Job:
-        self._queues.setdefault(job.work.lane, OrderedDict())[job] = None
+    def _enqueue(self, stream: Stream, work: Work) -> Job:
+        about = stream.state.about
+        job = Job(stream, work, (about.agent, frozenset(about.scope.items())))
+        if work.lane not in self._queues:
+            self._queues[work.lane] = Turns()
+        self._queues[work.lane].add(job.party, job)
         return job
 
     def _dequeue(self, job: Job) -> None:
         queue = self._queues[job.work.lane]
-        del queue[job]
+        queue.remove(job.party, job)
         if not queue:
-            del self._queues[job.work.lane]
-            self._slots.stop_waiting(self._wake, job.work.lane)
+            self._close_queue(job.work.lane)
+
+    def _close_queue(self, lane: str) -> None:
+        del self._queues[lane]
+        self._slots.stop_waiting(self._wake, lane)
 
     def _end(self, job: Job) -> None:
         if job.phase is Phase.QUEUED:

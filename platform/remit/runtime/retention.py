@@ -31,7 +31,7 @@ class Retention:
     def trim(self, read: dict[str, int], now: int) -> None:
         for name, position in read.items():
             topic = topics.ALL[name]
-            if topic.kind is not Kind.LOG:
+            if topic.kind in (Kind.INPUT, Kind.MESSAGES):
                 try:
                     since = now - topic.kept_ms(self._cap_ms)
                     young = self._log.offset_at(name, self._partition, since)

@@ -31,6 +31,7 @@ class Streams:
         self._service, self._store, self._reader, self._ctx = service, store, reader, ctx
         self._idle_bytes = idle_bytes
         self.loaded: dict[str, Stream] = {}
+        """In the order of their last use."""
         self.busy = 0
         self.has_grown = False
         # Since the last checkpoint:
@@ -85,6 +86,7 @@ class Streams:
         else:
             self._ctx.stream = stream.id
             self._plan(stream, self._service.agenda(stream.state, self._ctx))
+            self.loaded.pop(stream.id, None)
             self.loaded[stream.id] = stream
 
     def watching(self) -> list[str]:
@@ -115,7 +117,7 @@ class Streams:
         self.evict()
 
     def evict(self) -> None:
-        """The store has every entry, so idle streams may leave memory, the oldest first."""
+        """The store has every entry, so idle streams may leave memory, the longest idle first."""
         self.has_grown = False
         idle = [stream for stream in self.loaded.values() if self._may_leave(stream)]
         excess = sum(stream.size + _STREAM_OVERHEAD for stream in idle) - self._idle_bytes

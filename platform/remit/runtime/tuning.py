@@ -16,3 +16,9 @@ class Tuning:
     idle_bytes: int = 16 * MIB
     """Of waiting streams that each partition keeps in memory."""
     retention_cap_ms: int = NO_CAP
+    new_at_once: int = 250
+    """Of an intake. The smaller each wave of new work, the sooner a newcomer passes each hop."""
+    read_ahead: int = 10_000
+    """How many records of a backlog are sorted into lanes at once."""
+    read_ahead_bytes: int = 128 * MIB
+    """Of records that wait in lanes, shared out among the replica's partitions."""

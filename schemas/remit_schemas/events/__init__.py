@@ -15,7 +15,11 @@ class Entry(Record, frozen=True):
     stream: str
     seq: Annotated[int, "The first event's number in its stream: gapless, from 0."]
     at: Timestamp
-    cause: Annotated[str, "topic:offset of the message, or else the kind of signal."]
+    cause: Annotated[
+        str,
+        "The message, as topic:offset, or as topic@offset if its topic is not taken in order. Else "
+        "the kind of signal. A topic remit.SERVICE.NAME of the entry's own service is just NAME.",
+    ]
     traceparent: str
     about: About
     events: list[Any]
@@ -26,7 +30,12 @@ class Entry(Record, frozen=True):
         "each event. A long list is first compressed as one Zstandard frame. The associated data "
         "is stream:seq.",
     ]
-    read: Annotated[dict[str, int], "The next offset of each input topic that has moved."]
+    read: Annotated[
+        dict[str, int],
+        "For each input topic that has moved, named as in `cause`, the offset before which every "
+        "record is taken, unless that is the offset after a cause of topic:offset. A key of "
+        "topic@start gives the end of a later run of records that were taken out of turn.",
+    ]
 
 
 class AttemptStarted(Record, frozen=True):
