@@ -53,6 +53,52 @@ channels:
           - delete
           retention.ms: -1
           max.message.bytes: 33554432
+  remit.fleets.controls:
+    address: remit.fleets.controls
+    description: 'Written by outside programs. Trimmed once read and older than its retention. Retention:
+      7 days.'
+    messages:
+      FleetControl:
+        name: FleetControl
+        payload:
+          schemaFormat: application/vnd.apache.avro;version=1.9.0
+          schema:
+            $ref: ./avro/remit.fleets.controls.avsc
+        bindings:
+          kafka:
+            schemaIdLocation: payload
+            schemaIdPayloadEncoding: confluent
+            schemaLookupStrategy: TopicNameStrategy
+    bindings:
+      kafka:
+        topicConfiguration:
+          cleanup.policy:
+          - delete
+          retention.ms: -1
+          max.message.bytes: 33554432
+  remit.schedules.controls:
+    address: remit.schedules.controls
+    description: 'Written by outside programs. Trimmed once read and older than its retention. Retention:
+      7 days.'
+    messages:
+      ScheduleControl:
+        name: ScheduleControl
+        payload:
+          schemaFormat: application/vnd.apache.avro;version=1.9.0
+          schema:
+            $ref: ./avro/remit.schedules.controls.avsc
+        bindings:
+          kafka:
+            schemaIdLocation: payload
+            schemaIdPayloadEncoding: confluent
+            schemaLookupStrategy: TopicNameStrategy
+    bindings:
+      kafka:
+        topicConfiguration:
+          cleanup.policy:
+          - delete
+          retention.ms: -1
+          max.message.bytes: 33554432
   remit.approvals.decisions:
     address: remit.approvals.decisions
     description: 'Written by outside programs. Trimmed once read and older than its retention. Retention:
@@ -438,6 +484,14 @@ operations:
     action: receive
     channel:
       $ref: '#/channels/remit.controls'
+  remit.fleets.controls:
+    action: receive
+    channel:
+      $ref: '#/channels/remit.fleets.controls'
+  remit.schedules.controls:
+    action: receive
+    channel:
+      $ref: '#/channels/remit.schedules.controls'
   remit.approvals.decisions:
     action: receive
     channel:

@@ -54,6 +54,8 @@ class Goal(Record, frozen=True):
     save: Annotated[bool | None, "False: it reads its thread, and adds nothing to it."] = None
     stream: Annotated[bool | None, "True: its text and steps appear on remit.stream."] = None
     not_before: Annotated[Timestamp | None, "The task stays scheduled until then."] = None
+    fleet: Annotated[str | None, "Makes it a job, which waits for a slot of that fleet."] = None
+    run_id: Annotated[str | None, "Of a job: the run that it is counted and controlled in."] = None
 
 
 class TaskControl(Record, frozen=True):
@@ -64,6 +66,27 @@ class TaskControl(Record, frozen=True):
         str, "cancel, discard, pause, resume, migrate, or stop_thread with a thread's id."
     ]
     requested_by: str | None = None
+
+
+class FleetControl(Record, frozen=True):
+    """Changes the course of a fleet's run. It holds for jobs that arrive after it too."""
+
+    fleet: str
+    run_id: str
+    action: Annotated[str, "pause, resume, cancel, or open to say how many jobs will come."]
+    requested_by: str | None = None
+    force: Annotated[bool | None, "For cancel: the running jobs too."] = None
+    size: Annotated[int | None, "For open: how many jobs the run has in all."] = None
+    scope: Annotated[dict[str, str], "For open: what the scopes of its jobs share."] = {}
+
+
+class ScheduleControl(Record, frozen=True):
+    """Changes the course of a schedule."""
+
+    schedule: str
+    action: Annotated[str, "pause, resume, or fire to send its goal at once."]
+    requested_by: str | None = None
+    control_id: Annotated[str | None, "A control sent again under its id is ignored."] = None
 
 
 class ToolInvocation(Record, frozen=True):

@@ -5,17 +5,19 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, get_args
 
-from remit_schemas import audit, documents, messages, public, tables
+from remit_schemas import audit, documents, fleets, messages, public, tables
 from remit_schemas.events import (
     Entry,
     approvals,
     executor,
     memory,
     policy,
+    schedules,
     threads,
     tools,
     workflows,
 )
+from remit_schemas.events import fleets as fleet_events
 from remit_schemas.events.audit import Sealed
 from remit_schemas.record import Record
 
@@ -123,14 +125,18 @@ def _rows(name: str, record: type[Record], flow: str = "audit > bi") -> Topic:
     return _topic(f"audit.{name}", Kind.OUTPUT, record, flow, 90 * DAY)
 
 
-def _table(name: str, record: type[Record], flow: str) -> Topic:
-    return _topic(name, Kind.COMPACTED, record, flow, 2 * DAY, broadcast=True)
+def _table(name: str, record: type[Record], flow: str, *bodies: type[Record]) -> Topic:
+    return _topic(name, Kind.COMPACTED, record, flow, 2 * DAY, variants=bodies, broadcast=True)
 
 
 _everyone = " ".join(SERVICES)
 
 GOALS = _input("goals", public.Goal, "producer gateway > executor")
 CONTROLS = _input("controls", public.TaskControl, "producer gateway > executor")
+FLEET_CONTROLS = _input("fleets.controls", public.FleetControl, "producer gateway > executor")
+SCHEDULE_CONTROLS = _input(
+    "schedules.controls", public.ScheduleControl, "producer gateway > executor"
+)
 DECISIONS = _input(
     "approvals.decisions", public.ApprovalDecision, "approval-app gateway > approvals"
 )
@@ -155,7 +161,7 @@ APPROVAL_ROWS = _rows("approvals", audit.ApprovalRow)
 SLO_ROWS = _rows("slo", audit.SloRow, "slo > bi slo")
 
 EXECUTOR_GOALS = _messages(
-    "executor.goals", "executor > executor", messages.Relayed, public.TaskControl
+    "executor.goals", "executor > executor", messages.Relayed, public.TaskControl, public.Goal
 )
 EXECUTOR_INBOX = _messages(
     "executor.inbox",
@@ -166,8 +172,12 @@ EXECUTOR_INBOX = _messages(
     messages.Relayed,
     messages.Drawn,
     messages.TaskEnded,
+    *fleets.MESSAGES,
+    *fleets.DECLARATIONS,
 )
-EXECUTOR_ADMIN = _messages("executor.admin", "admin > executor", messages.Fork, messages.Erase)
+EXECUTOR_ADMIN = _messages(
+    "executor.admin", "admin gateway > executor", messages.Fork, messages.Erase
+)
 EXECUTOR_LATE = _messages(
     "executor.late", "executor > executor", messages.ModelAnswered, messages.StepComputed
 )
@@ -211,6 +221,9 @@ POLICIES = _topic(
 )
 CATALOG = _table("tools.catalog", tables.ToolSpec, "tools > policy executor gateway")
 DEFINITIONS = _table("definitions", tables.AgentDefinition, "executor > executor gateway slo")
+DECLARATIONS = _table(
+    "executor.declarations", messages.Envelope, "executor > executor", *fleets.DECLARATIONS
+)
 API_KEYS = _table("gateway.keys", tables.ApiKey, "gateway > gateway")
 KEYS = _topic(
     "keys",
@@ -221,7 +234,11 @@ KEYS = _topic(
 )
 
 _events = {
-    "executor": executor.Event | threads.Event | workflows.Event,
+    "executor": executor.Event
+    | fleet_events.Event
+    | threads.Event
+    | workflows.Event
+    | schedules.Event,
     "policy": policy.Event,
     "approvals": approvals.Event,
     "tools": tools.Event,

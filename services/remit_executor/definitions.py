@@ -19,6 +19,7 @@ from remit.runtime.service import Announce, Publication
 from remit.settings import Settings
 from remit.workflow import Workflow
 from remit.yaml_file import suggest
+from remit_executor.declarations import declared
 from remit_executor.providers import Providers
 from remit_executor.window import DEFAULT_WINDOW
 from remit_schemas import topics
@@ -225,6 +226,7 @@ def _missing_function(graph: Graph, workflow: Workflow[Any]) -> str:
 
 def publication(app: App, settings: Settings) -> Publication:
     definitions = list(define_all(app, settings).values())
+    declared(app)  # The executor publishes those itself, but their mistakes are found now.
 
     def changes(table: list[AgentDefinition]) -> list[tuple[str, Record]]:
         # Each name's last record is what is deployed, so going back publishes the old one again.

@@ -45,7 +45,7 @@ def finish(task: Task, status: FinalStatus, ctx: Ctx) -> Decisions:
     yield events.TaskFinished(
         status=status,
         at=ctx.now,
-        duration_ms=max(0, ctx.now - progress.accepted.at),
+        duration_ms=max(0, ctx.now - max(progress.accepted.at, task.place.let_go_at)),
         approval_wait_ms=task.awaiting_people.read(ctx.now),
         error_code=progress.stopping.error_code if progress.stopping else "",
         agent_version=task.agent_version,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from remit.conversation import read_messages
+from remit.fleet import fleets_of, job_of, why_no_job
 from remit.limits import MAX_ID_LENGTH, MAX_PAYLOAD_BYTES, parse_json, too_large
 from remit.redaction import redact, redact_json
 from remit.runtime.service import Context
@@ -48,14 +49,25 @@ def _thread_id(goal: Goal) -> str:
     return goal.thread_id or (goal.goal_id if goal.thread_mode == "new" else "")
 
 
+def is_job(goal: Goal, deployed: Deployed) -> bool:
+    """Whether a run can count it, be it otherwise faulty or not."""
+    return bool(goal.fleet) and not _no_job(goal, deployed)
+
+
+def _agent_of(goal: Goal, deployed: Deployed) -> str:
+    fleet = fleets_of(deployed.app).get(goal.fleet) if goal.fleet else None
+    return goal.agent or (fleet.target if fleet else deployed.app.default_agent) or ""
+
+
 def accept(
-    goal: Goal, mark: bytes, ctx: Context[Deployed]
+    goal: Goal, mark: bytes, ctx: Context[Deployed], subject: str = ""
 ) -> tuple[About, TaskAccepted, Fault | None]:
+    """`subject` is the keyed hash that a goal with no subject of its own takes over."""
     oversized, home = _oversized(goal), home_of(goal)
     fault = next(iter(oversized.values()), None) or _invalid(goal, ctx.world)
     for name in oversized:
         goal = msgspec.structs.replace(goal, **{name: type(getattr(goal, name))()})
-    agent = goal.agent or ctx.world.app.default_agent or ""
+    agent = _agent_of(goal, ctx.world)
     definition = ctx.world.current.get(agent)
     task_id = goal.goal_id
     # A goal that misspells its agent is recorded too.
@@ -71,7 +83,7 @@ def accept(
         definition=definition.digest if definition else "",
         agent_version=definition.version if definition else "",
         thread_id=home.removeprefix(THREAD_STREAM) if home != task_id else "",
-        subject=ctx.digest(goal.subject.encode()).hex() if goal.subject else "",
+        subject=ctx.digest(goal.subject.encode()).hex() if goal.subject else subject,
         deadline=max(1, goal.deadline) if goal.deadline else 0,
         input=goal.input,
         context=(goal.context or "").strip(),
@@ -84,11 +96,13 @@ def accept(
         streams=bool(goal.stream),
     )
     if not fault and home != task_id:
-        fault = _not_its_thread(goal, accepted, ctx.peek(home))
+        fault = _not_its_thread(goal, about, accepted, ctx.peek(home))
     return about, accepted, fault
 
 
-def _not_its_thread(goal: Goal, accepted: TaskAccepted, thread: Thread) -> Fault | None:
+def _not_its_thread(
+    goal: Goal, about: About, accepted: TaskAccepted, thread: Thread
+) -> Fault | None:
     name = repr(accepted.thread_id)
     if not thread.opened_at:
         if goal.thread_mode == "existing" or not accepted.saves:
@@ -100,9 +114,17 @@ def _not_its_thread(goal: Goal, accepted: TaskAccepted, thread: Thread) -> Fault
     elif (thread.about.scope, thread.subject) != (goal.scope, accepted.subject):
         words = "A thread goes on only under the scope and the subject that it began with."
         return Fault("thread_not_found", f"This scope and subject have no thread {name}. {words}")
-    elif thread.erasing_by is not None:
-        return Fault("thread_not_found", f"Thread {name} is being erased. Begin another.")
-    elif len(thread.queue) >= MAX_QUEUED:
+    else:
+        return closed_to(about, thread)
+    return None
+
+
+def closed_to(about: About, thread: Thread) -> Fault | None:
+    """Why a task cannot queue in the thread that it was accepted for, if it cannot."""
+    name = repr(about.home.removeprefix(THREAD_STREAM))
+    if thread.erasing_by is not None or thread.opened_at != about.thread_opened_at:
+        return Fault("thread_not_found", f"Thread {name} is being erased, or was. Begin another.")
+    if len(thread.queue) >= MAX_QUEUED:
         return Fault(
             "limit_exceeded", f"Thread {name} has {MAX_QUEUED:,} tasks waiting. Send it later."
         )
@@ -171,8 +193,26 @@ def _invalid(goal: Goal, deployed: Deployed) -> Fault | None:
         if not _MEDIA_TYPE.fullmatch(each.media_type) or bool(each.data) == is_address:
             words = "a media_type such as image/png, and either data or an http(s) url"
             return Fault("invalid_goal", f"Give each of the goal's attachments {words}.")
-    if (goal.agent or deployed.app.default_agent) not in deployed.current:
+    if goal.deadline and goal.not_before and goal.deadline <= goal.not_before:
+        return Fault("invalid_goal", "The goal's deadline is not after its not_before. Move one.")
+    if (goal.fleet or goal.run_id) and (why := _no_job(goal, deployed) or _astray(goal, deployed)):
+        return Fault("invalid_goal", why)
+    if _agent_of(goal, deployed) not in deployed.current:
         found = f"no agent {goal.agent!r}" if goal.agent else "no agent with default=True"
         names = ", ".join(deployed.current)
         return Fault("unknown_agent", f"The app has {found}. Name one of: {names}.")
     return None
+
+
+def _no_job(goal: Goal, deployed: Deployed) -> str:
+    if goal.fleet not in (fleets := fleets_of(deployed.app)):
+        name, names = (goal.fleet or "")[:64], ", ".join(fleets) or "none"
+        return f"The app has no fleet {name!r}. Its fleets: {names}."
+    return why_no_job(goal.run_id or "", job_of(goal.goal_id)[0])
+
+
+def _astray(goal: Goal, deployed: Deployed) -> str:
+    target = fleets_of(deployed.app)[goal.fleet or ""].target
+    if goal.agent and goal.agent != target:
+        return f"The jobs of fleet {goal.fleet!r} go to {target!r}. Leave the goal's agent out."
+    return ""

@@ -3,8 +3,6 @@
 A task of a thread lives in the thread's partition. Its id's stream then only points there.
 """
 
-import msgspec
-
 from remit.fingerprints import content_of
 from remit.runtime.service import Context, Decisions, Forward, Refuse, Send
 from remit_executor import goals, queueing
@@ -14,6 +12,7 @@ from remit_executor.ending import fail
 from remit_executor.task import Task
 from remit_schemas import topics
 from remit_schemas.events import executor as events
+from remit_schemas.fleets import DismissJob, RefuseJob, ReleaseJob
 from remit_schemas.messages import Fork, TaskEnded
 from remit_schemas.public import Goal, TaskControl
 from remit_schemas.record import About
@@ -29,6 +28,8 @@ def point_on(task: Task, message: object) -> Decisions:
             yield Forward(topics.EXECUTOR_INBOX, task.forwarded_to)
         case TaskEnded():
             yield events.ForwardingEnded(message.fingerprint)
+        case ReleaseJob() | DismissJob() | RefuseJob():
+            yield Send(topics.EXECUTOR_INBOX, task.about.task_id, message, home=task.forwarded_to)
 
 
 def accept(task: Task, goal: Goal, ctx: Ctx, fork: Fork | None = None) -> Decisions:
@@ -49,11 +50,14 @@ def accept(task: Task, goal: Goal, ctx: Ctx, fork: Fork | None = None) -> Decisi
         yield from (Send(topics.EXECUTOR_GOALS, ctx.stream, each, home=home) for each in kept)
         yield Forward(topics.EXECUTOR_GOALS, home)
         return
-    task.about, accepted, fault = goals.accept(goal, mark, ctx)
-    yield msgspec.structs.replace(accepted, subject=fork.subject) if fork else accepted
+    task.about, accepted, fault = goals.accept(goal, mark, ctx, fork.subject if fork else "")
+    yield accepted
     if fork:
         yield events.TaskForked(fork.origin_task_id, fork.origin_event, fork.rounds)
-    if fault or cancels or 0 < accepted.deadline <= ctx.now:
+    is_over = bool(fault or cancels or 0 < accepted.deadline <= ctx.now)
+    if goals.is_job(goal, ctx.world):
+        yield from queueing.enrol(task, goal, is_over, ctx)
+    if is_over:
         yield events.CallEnded(task.start_call, "cancelled")
     else:
         yield from queueing.enter(task, goal, ctx)

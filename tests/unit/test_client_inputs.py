@@ -43,11 +43,15 @@ def test_attachments_are_paths_or_addresses(tmp_path):
     ]
 
 
+def test_a_mapping_is_sent_as_json():
+    assert json.loads(verbs.goal("a", {"order": [1]}).input) == {"order": [1]}
+
+
 @pytest.mark.parametrize(
     ("input", "attachments", "cause"),
     [
         ([], [], "must be text"),
-        ({"order": 1}, [], "must be text"),
+        ({"order": object()}, [], "plain data"),
         ([("assistant", "Hello")], [], "End with the user's"),
         ([("tool", "4"), ("user", "So?")], [], "'tool'"),
         (["Hello"], [], "cannot be used"),

@@ -20,7 +20,7 @@ PUBLIC = {
         "goal_id input",
         "agent thread_id thread_mode scope:map metadata:map context success_criteria requested_by "
         "subject deadline:time messages attachments:array save:boolean stream:boolean "
-        "not_before:time",
+        "not_before:time fleet run_id",
     ),
     "remit.stream": (
         "StreamEvent",
@@ -28,6 +28,12 @@ PUBLIC = {
         "task_id type at:time step:long attempt:long text call_id tool status name",
     ),
     "remit.controls": ("TaskControl", "task_id action", "requested_by"),
+    "remit.fleets.controls": (
+        "FleetControl",
+        "fleet run_id action",
+        "requested_by force:boolean size:long scope:map",
+    ),
+    "remit.schedules.controls": ("ScheduleControl", "schedule action", "requested_by control_id"),
     "remit.results": (
         "TaskResult",
         "",

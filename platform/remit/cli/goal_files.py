@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from remit.client.bodies import GoalBody
+from remit.client.bodies import TIMES, GoalBody
 from remit.errors import RemitError
 from remit.fingerprints import content_of
 from remit.limits import too_large
@@ -158,15 +158,16 @@ def _fields(row: dict[str, Any]) -> dict[str, Any]:
                 f"{name} is a map. Give each of its keys a column, as in {name}.region"
             )
         fields[name] = whole | keyed[name]
-    if "deadline" in fields:
-        fields["deadline"] = _deadline(str(fields["deadline"]))
+    if isinstance(fields.get("input"), dict):  # A workflow's state.
+        fields["input"] = msgspec.json.encode(fields["input"]).decode()
+    fields |= {name: read_time(name, str(fields[name])) for name in TIMES if name in fields}
     for name in "save", "stream":
         if isinstance(word := fields.get(name), str):
             fields[name] = {"true": True, "false": False}.get(word.lower(), word)
     return fields
 
 
-def _deadline(text: str) -> int:
+def read_time(name: str, text: str) -> int:
     try:
         if text.isdecimal() and _YEAR_2001 <= int(text) < 100 * _YEAR_2001:
             return int(text)
@@ -175,7 +176,7 @@ def _deadline(text: str) -> int:
     except ValueError:
         pass
     raise ValueError(
-        f"the deadline {text!r} could mean more than one moment. Write it with its time zone, as "
+        f"the {name} {text!r} could mean more than one moment. Write it with its time zone, as "
         "in 2031-05-17T16:00:00+02:00, or as milliseconds since 1970"
     )
 

@@ -2,11 +2,13 @@
 
 import sys
 from collections import Counter
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from remit import clock, durations
 from remit.cli.options import Json, Person, connect, json_value, pairs
 from remit.cli.text import one_line, print_json, print_table
 from remit.errors import RemitError
@@ -41,6 +43,10 @@ def run(
     attach: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="A path or a URL. May be repeated.")
     ] = None,
+    not_before: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="With its offset, or a delay such as 90m. Do not wait."),
+    ] = None,
     person: Person = None,
     as_json: Json = False,
 ) -> None:
@@ -54,6 +60,7 @@ def run(
         context=json_value("--context", context),
         success_criteria=json_value("--success-criteria", success_criteria),
         attachments=attach or (),
+        not_before=_later(not_before) if not_before else None,
         save=False if no_save else None,
         stream=True,  # With --json too, so that --id names the same goal either way.
     )
@@ -61,6 +68,9 @@ def run(
         options = in_thread(thread, thread_mode, options)
     client = connect(person)
     submission = client.submit(agent, text, **options)
+    if not_before:
+        when = f"Task {one_line(submission.task_id)} begins at {options['not_before']}."
+        return print_json(client.task(submission)) if as_json else print(when)
     try:
         task = client.wait(submission) if as_json else _attend(client, submission)
     except (KeyboardInterrupt, typer.Abort):
@@ -70,6 +80,17 @@ def run(
     if as_json:
         print_json(task)
     raise typer.Exit(int(_has_failed(task)))
+
+
+def _later(text: str) -> datetime:
+    from remit.cli.goal_files import read_time
+
+    delay = durations.milliseconds(text)
+    try:
+        time = clock.now() + delay if delay else read_time("time", text)
+        return datetime.fromtimestamp(time // 1000).astimezone()
+    except (ValueError, OverflowError) as error:
+        raise RemitError(f"Cannot read --not-before: {error}.") from None
 
 
 def _attend(client: "Client", submission: "Submission") -> "Task":
@@ -139,12 +160,19 @@ def _summary(submissions: list["Submission"]) -> str:
 
 def _print_results(client: "Client", submissions: list["Submission"], as_json: bool) -> bool:
     tasks = [client.wait(each) for each in submissions if each.outcome != "conflict"]
+    print_results(tasks, as_json)
+    return any(map(_has_failed, tasks))
+
+
+def print_results(tasks: list["Task"], as_json: bool) -> None:
     if as_json:
         print_json(tasks)
     elif tasks:
-        cells = ((task.task_id, task.status, one_line(_gist(task), 100)) for task in tasks)
-        print_table(["TASK", "STATUS", "RESULT"], cells, "")
-    return any(map(_has_failed, tasks))
+        print_table(["TASK", "STATUS", "RESULT"], map(result_cells, tasks), "")
+
+
+def result_cells(task: "Task") -> tuple[str, str, str]:
+    return one_line(task.task_id), task.status, one_line(_gist(task), 100)
 
 
 def _gist(task: "Task") -> str:

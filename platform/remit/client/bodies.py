@@ -12,16 +12,22 @@ from remit.limits import MAX_ID_LENGTH, parse_json
 from remit_schemas.public import ApprovalDecision, Attachment, Goal
 
 MAX_BATCH = 1000
+TIMES = "deadline", "not_before"
 
 Name = Annotated[str, Meta(max_length=200, pattern=r"^\S(.*\S)?(?!\n)$")]
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 Long = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Time = Long | Annotated[datetime, Meta(tz=True)] | None
 Json = Annotated[Any, Meta(description="A JSON value, or a string that holds JSON.")]
 Ignored = Annotated[Any, Meta(description="Ignored: it comes from the credential.")]
 
 
 def new_id() -> str:
     return uuid.uuid4().hex
+
+
+def milliseconds(time: datetime | int | None) -> int | None:
+    return int(time.timestamp() * 1000) if isinstance(time, datetime) else time
 
 
 def _json_text(name: str, value: object) -> str | None:
@@ -59,7 +65,8 @@ class GoalBody(Struct, forbid_unknown_fields=True):
     success_criteria: Json = None
     requested_by: Ignored = None
     subject: str | None = None
-    deadline: Long | Annotated[datetime, Meta(tz=True)] | None = None
+    deadline: Time = None
+    not_before: Time = None
     messages: Annotated[
         list[MessageBody] | str | None,
         Meta(description="What came before `input`: a list, or a string that holds it as JSON."),
@@ -82,7 +89,6 @@ class GoalBody(Struct, forbid_unknown_fields=True):
         self.success_criteria = _json_text("success_criteria", self.success_criteria)
 
     def record(self) -> Goal:
-        deadline = self.deadline
         return Goal(
             self.goal_id,
             self.input,
@@ -94,9 +100,8 @@ class GoalBody(Struct, forbid_unknown_fields=True):
             self.context,
             self.success_criteria,
             subject=self.subject,
-            deadline=int(deadline.timestamp() * 1000)
-            if isinstance(deadline, datetime)
-            else deadline,
+            deadline=milliseconds(self.deadline),
+            not_before=milliseconds(self.not_before),
             messages=msgspec.json.encode(self.messages).decode() if self.messages else None,
             attachments=self.attachments or [],
             save=self.save,

@@ -16,7 +16,7 @@ from remit.turn import Message
 from remit_schemas.public import Attachment
 
 MessageLike = Message | Mapping[str, str] | tuple[str, str]
-Input = str | Sequence[MessageLike]
+Input = str | Mapping[str, Any] | Sequence[MessageLike]
 AttachmentLike = Attachment | str | os.PathLike[str]
 
 
@@ -24,8 +24,10 @@ def split(input: Input) -> tuple[list[MessageBody], str, Sequence[Attachment]]:
     """The earlier messages, the user's last words, and what came with those."""
     if isinstance(input, str):
         return [], input, ()
+    if isinstance(input, Mapping):
+        return [], as_json("input", dict(input)), ()
     if not isinstance(input, Sequence) or not input:
-        raise RemitError("The input must be text, or a list of messages. Give data as `context`.")
+        raise RemitError("The input must be text, a mapping, or a list of messages.")
     given: list[Any] = list(input)
     last = given.pop()
     attached: Sequence[Attachment] = ()
@@ -45,6 +47,13 @@ def messages(given: Iterable[MessageLike]) -> list[MessageBody]:
             f"A message cannot be used: {error}. Write each as "
             '{"role": "system", "user" or "assistant", "content": TEXT}.'
         ) from None
+
+
+def as_json(name: str, value: object) -> str:
+    try:
+        return msgspec.json.encode(value).decode()
+    except TypeError as error:
+        raise RemitError(f"`{name}` must be plain data that JSON can hold: {error}.") from None
 
 
 def _fields(message: MessageLike) -> object:

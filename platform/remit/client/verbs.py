@@ -9,9 +9,9 @@ from typing import Any, Literal, Protocol, TypedDict, TypeVar, Unpack
 import msgspec
 
 from remit.client import inputs, views
-from remit.client.bodies import MAX_BATCH, DecisionBody, GoalBody, new_id
+from remit.client.bodies import MAX_BATCH, TIMES, DecisionBody, GoalBody, milliseconds, new_id
 from remit.client.exchange import Steps, ask
-from remit.client.inputs import AttachmentLike, Input, MessageLike
+from remit.client.inputs import AttachmentLike, Input, MessageLike, as_json
 from remit.client.views import Page, Ruling, Submission, Task, TaskSummary
 from remit.errors import RemitError
 from remit_schemas.public import ApprovalRequest
@@ -45,6 +45,7 @@ class GoalOptions(TypedDict, total=False):
     success_criteria: object
     subject: str | None
     deadline: datetime | None
+    not_before: datetime | None
     thread_id: str | None
     thread_mode: str | None
     messages: Sequence[MessageLike]
@@ -64,8 +65,8 @@ def goal(agent: AgentRef, input: Input, **options: Unpack[GoalOptions]) -> GoalB
     for name in "context", "success_criteria":
         if fields.get(name) is not None:
             fields[name] = as_json(name, fields[name])
-    if deadline := options.get("deadline"):
-        fields["deadline"] = int(deadline.timestamp() * 1000)
+    for name in TIMES:
+        fields[name] = milliseconds(fields.get(name))
     fields["goal_id"] = options.get("goal_id") or new_id()
     earlier, text, attached = inputs.split(input)
     fields["messages"] = [*inputs.messages(options.get("messages") or ()), *earlier] or None
@@ -84,7 +85,7 @@ def submit(agent: AgentRef, input: Input, **options: Unpack[GoalOptions]) -> Ste
 def submit_all(goals: Iterable[GoalBody]) -> Steps[list[Submission]]:
     """Each goal's outcome, in order. A conflict is an outcome here, not an error."""
     outcomes: list[Submission] = []
-    for batch in _batches(goals):
+    for batch in batches(goals):
         page = yield from ask(Page[Submission], "POST", "goals", "batch", body={"goals": batch})
         outcomes += page.items
     return outcomes
@@ -170,7 +171,7 @@ def tasks(
 ) -> Steps[list[TaskSummary]]:
     """Newest first. `limit=None` gives them all."""
     filters = {"status": status, "agent": _name(agent), "stranded": stranded}
-    return _all(Page[TaskSummary], "tasks", limit, filters)
+    return all_of(Page[TaskSummary], "tasks", limit, filters)
 
 
 def trail(task: TaskRef) -> Steps[list[views.TrailEvent]]:
@@ -215,7 +216,7 @@ def migrate(task: TaskRef) -> Steps[Task]:
 
 def threads(*, agent: AgentRef = None, limit: int | None = 100) -> Steps[list[views.ThreadSummary]]:
     """Newest first. `limit=None` gives them all."""
-    return _all(Page[views.ThreadSummary], "threads", limit, {"agent": _name(agent)})
+    return all_of(Page[views.ThreadSummary], "threads", limit, {"agent": _name(agent)})
 
 
 def thread(thread: ThreadRef) -> Steps[views.Thread]:
@@ -238,7 +239,7 @@ def agents(
     *, search: str | None = None, category: str | None = None
 ) -> Steps[list[views.AgentInfo]]:
     """Each agent's latest definition, by name."""
-    return _all(Page[views.AgentInfo], "agents", None, {"search": search, "category": category})
+    return all_of(Page[views.AgentInfo], "agents", None, {"search": search, "category": category})
 
 
 def agent(agent: str | Named) -> Steps[views.AgentInfo]:
@@ -248,7 +249,7 @@ def agent(agent: str | Named) -> Steps[views.AgentInfo]:
 
 def tools(*, search: str | None = None, category: str | None = None) -> Steps[list[views.ToolInfo]]:
     """The tools of the catalog, by name."""
-    return _all(Page[views.ToolInfo], "tools", None, {"search": search, "category": category})
+    return all_of(Page[views.ToolInfo], "tools", None, {"search": search, "category": category})
 
 
 def approvals(
@@ -259,7 +260,7 @@ def approvals(
 ) -> Steps[list[ApprovalRequest]]:
     """Oldest first. `limit=None` gives them all."""
     filters = {"status": status, "task_id": None if task is None else task_id(task)}
-    return _all(Page[ApprovalRequest], "approvals", limit, filters)
+    return all_of(Page[ApprovalRequest], "approvals", limit, filters)
 
 
 def approval(request_id: str) -> Steps[ApprovalRequest]:
@@ -299,7 +300,7 @@ def edit(
 
 def dead_letters(*, limit: int | None = 100) -> Steps[list[views.Letter]]:
     """Newest first."""
-    return _all(Page[views.Letter], "dead-letters", limit, {})
+    return all_of(Page[views.Letter], "dead-letters", limit, {})
 
 
 def retry_dead_letter(letter_id: str) -> Steps[None]:
@@ -342,21 +343,24 @@ def _decide(
     return ask(Ruling, "POST", "approvals", request, "decisions", body=body)
 
 
-def _all(
-    kind: type[Page[T]], path: str, limit: int | None, filters: Mapping[str, object]
+def all_of(
+    kind: type[Page[T]],
+    path: str | tuple[str, ...],
+    limit: int | None,
+    filters: Mapping[str, object],
 ) -> Steps[list[T]]:
     items: list[T] = []
-    cursor = None
+    cursor, parts = None, [path] if isinstance(path, str) else path
     while limit is None or len(items) < limit:
         size = _PAGE if limit is None else min(_PAGE, limit - len(items))
-        page = yield from ask(kind, "GET", path, limit=size, cursor=cursor, **filters)
+        page = yield from ask(kind, "GET", *parts, limit=size, cursor=cursor, **filters)
         items += page.items
         if (cursor := page.cursor) is None:
             break
     return items
 
 
-def _batches(goals: Iterable[GoalBody]) -> Iterator[list[msgspec.Raw]]:
+def batches(goals: Iterable[GoalBody]) -> Iterator[list[msgspec.Raw]]:
     batch: list[msgspec.Raw] = []
     size = 0
     for goal in map(msgspec.json.encode, goals):
@@ -367,13 +371,6 @@ def _batches(goals: Iterable[GoalBody]) -> Iterator[list[msgspec.Raw]]:
         size += len(goal)
     if batch:
         yield batch
-
-
-def as_json(name: str, value: object) -> str:
-    try:
-        return msgspec.json.encode(value).decode()
-    except TypeError as error:
-        raise RemitError(f"`{name}` must be plain data that JSON can hold: {error}.") from None
 
 
 def _name(agent: AgentRef) -> str | None:

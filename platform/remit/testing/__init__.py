@@ -5,6 +5,7 @@ from os import PathLike
 from typing import Unpack
 
 from remit.agent import Agent, ModelFunction
+from remit.client.inputs import Input
 from remit.client.verbs import GoalOptions
 from remit.client.views import Task
 from remit.replay.recording import Recording
@@ -15,7 +16,7 @@ from remit.testing.sandbox import Policies, Sandbox, Source
 __all__ = ["Sandbox", "replay", "run"]
 
 
-def run(agent: Agent, input: str, **options: Unpack[GoalOptions]) -> Task:
+def run(agent: Agent, input: Input, **options: Unpack[GoalOptions]) -> Task:
     """Runs one goal until it ends or needs a person. The agent is granted its own tools."""
     return Sandbox(agent).run(agent, input, **options)
 

@@ -15,12 +15,13 @@ from remit.agent import Agent, ModelFunction
 from remit.app import App
 from remit.client import verbs
 from remit.client.bodies import new_id
+from remit.client.inputs import Input, as_json
 from remit.client.views import Task, TrailEvent
 from remit.clock import now
 from remit.documents import sending
 from remit.errors import RemitError
+from remit.fleet import Fleet
 from remit.log.memory import MemoryLog
-from remit.progress import Progress
 from remit.replay import fork
 from remit.replay.recording import Recording
 from remit.runtime.pool import ThreadPool
@@ -28,22 +29,23 @@ from remit.runtime.service import Service
 from remit.runtime.shard import Replica, Shard
 from remit.runtime.slots import Slots
 from remit.runtime.tuning import Tuning
+from remit.schedule import Schedule
 from remit.settings import Settings
+from remit.testing.fleets import FleetVerbs
 from remit.testing.stack import MemoryStack
 from remit_schemas import topics
 from remit_schemas.events.approvals import DecisionRuled
-from remit_schemas.events.executor import TaskAccepted
 from remit_schemas.public import ApprovalDecision, ApprovalRequest, StreamEvent, TaskControl
 from remit_schemas.record import Record
 from remit_schemas.topics import Topic
 
 _POOL = ThreadPool()
 
-Source = str | PathLike[str] | Agent | Sequence[Agent]
+Source = str | PathLike[str] | Agent | Sequence[Agent | Fleet | Schedule]
 Policies = Sequence[str | PathLike[str]] | None
 
 
-class Sandbox:
+class Sandbox(FleetVerbs):
     def __init__(
         self,
         app: Source,
@@ -104,7 +106,7 @@ class Sandbox:
     def run(
         self,
         agent: verbs.AgentRef,
-        input: str,
+        input: Input,
         *,
         requested_by: str | None = None,
         **options: Unpack[verbs.GoalOptions],
@@ -142,16 +144,11 @@ class Sandbox:
         return self.stack.records(topics.STREAM, verbs.task_id(task))
 
     def task(self, task: verbs.TaskRef) -> Task:
-        task_id, progress = verbs.task_id(task), None
-        for entry, event in self.stack.events("executor", task_id):
-            if isinstance(event, TaskAccepted):
-                progress, about = Progress(event), entry.about
-            elif progress:
-                progress.apply(event)
-        if progress is None:
+        task_id = verbs.task_id(task)
+        if (found := self.stack.tasks([task_id]).get(task_id)) is None:
             raise RemitError(f"There is no task {task_id!r}. Start one with `run`.")
         pending = [r for r in self.approvals() if task_id in (r.task_id, r.root_task_id)]
-        return Task.of(progress, about, pending)
+        return Task.of(*found, pending)
 
     wait = task
 
@@ -194,7 +191,7 @@ class Sandbox:
         approver: str = "approver",
         roles: Sequence[str] = (),
     ) -> Task:
-        text = verbs.as_json("arguments", dict(arguments))
+        text = as_json("arguments", dict(arguments))
         return self._decide(request, "edit", approver, roles, arguments=text)
 
     def cancel(self, task: verbs.TaskRef) -> Task:
@@ -225,7 +222,7 @@ class Sandbox:
         return self.task(message.goal.goal_id)
 
     def advance(self, by: float | timedelta) -> None:
-        """Moves the clock on, so that requests expire and deadlines pass."""
+        """Moves the clock on, in one leap, so that requests expire, and times come and pass."""
         self._skipped_ms += round(1000 * (by.total_seconds() if isinstance(by, timedelta) else by))
         self.settle()
 
@@ -255,9 +252,10 @@ class Sandbox:
         executor, tools = self._shards["executor"].streams, self._shards["tools"].streams
         return bool(executor.busy or tools.next_timer())
 
-    def _send(self, topic: Topic, key: str, record: Record) -> None:
+    def _send(self, topic: Topic, key: str, *records: Record) -> None:
         letters = len(self.stack.records(topics.DEAD_LETTERS))
-        self.stack.put(topic, key, record)
+        for record in records:
+            self.stack.put(topic, key, record)
         self.settle()
         for letter in self.stack.records(topics.DEAD_LETTERS)[letters:]:
             raise RemitError(f"{letter.reason}: {letter.detail}")

@@ -1,6 +1,6 @@
 """The real services and an app's tables, on the in-memory log."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -9,6 +9,7 @@ from remit.codec import Codec
 from remit.entries import Reader, events_of
 from remit.log import Outgoing, partition_of
 from remit.log.memory import MemoryLog
+from remit.progress import Progress
 from remit.publishing import publications, publish
 from remit.registry.client import MemoryRegistry
 from remit.runtime.service import Deployment, Service
@@ -16,7 +17,8 @@ from remit.settings import Settings
 from remit.vault import Vault, new_key
 from remit_schemas import topics
 from remit_schemas.events import Entry
-from remit_schemas.record import Record
+from remit_schemas.events.executor import TaskAccepted
+from remit_schemas.record import About, Record
 from remit_schemas.topics import Topic
 
 
@@ -53,6 +55,16 @@ class MemoryStack:
 
     def events(self, service: str, task_id: str | None = None) -> list[tuple[Entry, Any]]:
         return [(e, event) for e, events in self.entries(service, task_id) for event in events]
+
+    def tasks(self, task_ids: Sequence[str]) -> dict[str, tuple[Progress, About]]:
+        """Those that exist, in that order."""
+        found: dict[str, tuple[Progress, About]] = {}
+        for entry, event in self.events("executor", task_ids[0] if len(task_ids) == 1 else None):
+            if isinstance(event, TaskAccepted):
+                found[entry.stream] = Progress(event), entry.about
+            elif entry.stream in found:
+                found[entry.stream][0].apply(event)
+        return {task_id: found[task_id] for task_id in task_ids if task_id in found}
 
     def entries(self, service: str, task_id: str | None = None) -> list[tuple[Entry, list[Any]]]:
         entries = self.records(topics.EVENTS[service], task_id)

@@ -23,6 +23,7 @@ from remit.replay import fork
 from remit.replay.history import History
 from remit.replay.recording import Recording
 from remit.runtime.service import Context, Effect, Service, Work
+from remit.schedule import Schedule
 from remit.settings import Settings
 from remit.testing.sandbox import Policies, Sandbox, Source
 from remit.turn import Turn
@@ -122,7 +123,8 @@ class Stage(Sandbox):
             if not callable(agent.model):
                 # What was recorded has been through these already.
                 agent.model, agent.after_model, agent.after_run = _recorded_replies, (), ()
-        services = self.stack.deploy(replace(app, agents=agents), _SERVICES)
+        quiet = tuple(each for each in app.definitions if not isinstance(each, Schedule))
+        services = self.stack.deploy(replace(app, agents=agents, definitions=quiet), _SERVICES)
         # A child task has a recorded outcome, as a tool has, so its order must go unread too.
         own = (t.spec for t in app.tools.values() if t.spec.service == "executor")
         unread = [
