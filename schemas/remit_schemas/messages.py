@@ -261,7 +261,13 @@ class Change(Record, frozen=True):
     text: str
 
 
-class StepCalls(Record, frozen=True):
+class StepComputed(Record, frozen=True, kw_only=True):
+    branch: int = 0
+    run: Annotated[int, "How many runs of that branch came before it."] = 0
+    duration_ms: int = 0
+
+
+class StepCalls(StepComputed, frozen=True):
     """The step needs the outcome of a call."""
 
     tool: str
@@ -270,14 +276,14 @@ class StepCalls(Record, frozen=True):
     reads_chat: bool = False
 
 
-class StepSleeps(Record, frozen=True):
+class StepSleeps(StepComputed, frozen=True):
     """The step waits for the later of these."""
 
     for_ms: int = 0
     until: Timestamp = 0
 
 
-class StepLeads(Record, frozen=True):
+class StepLeads(StepComputed, frozen=True):
     """The step is done. If it splits, `to` is the step that follows the join."""
 
     to: str
@@ -290,7 +296,7 @@ class StepLeads(Record, frozen=True):
     items: list[Json] = []
 
 
-class StepRaises(Record, frozen=True):
+class StepRaises(StepComputed, frozen=True):
     """The step failed."""
 
     error_code: str
@@ -298,17 +304,10 @@ class StepRaises(Record, frozen=True):
     retryable: bool = False
 
 
-class StepComputed(Record, frozen=True):
-    """What one run of a workflow's function gave. Exactly one of the optional fields is set."""
+class StepAnswers(StepComputed, frozen=True):
+    """The workflow's result."""
 
-    branch: int
-    run: Annotated[int, "How many runs of that branch came before it."]
-    duration_ms: int
-    calls: StepCalls | None = None
-    sleeps: StepSleeps | None = None
-    leads: StepLeads | None = None
-    raises: StepRaises | None = None
-    answers: ModelAnswered | None = None
+    answer: ModelAnswered
 
 
 class ToolReturned(Record, frozen=True):

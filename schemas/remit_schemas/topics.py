@@ -179,7 +179,14 @@ EXECUTOR_ADMIN = _messages(
     "executor.admin", "admin gateway > executor", messages.Fork, messages.Erase
 )
 EXECUTOR_LATE = _messages(
-    "executor.late", "executor > executor", messages.ModelAnswered, messages.StepComputed
+    "executor.late",
+    "executor > executor",
+    messages.ModelAnswered,
+    messages.StepCalls,
+    messages.StepSleeps,
+    messages.StepLeads,
+    messages.StepRaises,
+    messages.StepAnswers,
 )
 POLICY_ASKS = _messages(
     "policy.asks", "executor tools > policy", messages.Ask, messages.Withdraw, messages.Suspend

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from remit.hooks import Halt
 from remit.limits import MAX_PAYLOAD_BYTES, describe, storable, too_large
@@ -22,7 +23,14 @@ from remit_executor.flow import Flow, changes_between
 from remit_executor.replies import Reading
 from remit_executor.task import Task
 from remit_schemas.events.workflows import END, JOIN, START
-from remit_schemas.messages import StepCalls, StepComputed, StepLeads, StepRaises
+from remit_schemas.messages import (
+    StepAnswers,
+    StepCalls,
+    StepComputed,
+    StepLeads,
+    StepRaises,
+    StepSleeps,
+)
 from remit_schemas.record import Post
 from remit_schemas.tables import AgentDefinition, Graph, Route, StepSpec
 
@@ -73,7 +81,9 @@ def effect(task: Task, flow: Flow, work: Work, ctx: Context[Deployed]) -> Effect
     number, runs = branch.id, branch.runs
 
     def outcome(value: Any, error: BaseException | None, ms: int) -> StepComputed:
-        return StepComputed(number, runs, ms, **(run.explained(error) if error else value))
+        return replace(
+            run.explained(error) if error else value, branch=number, run=runs, duration_ms=ms
+        )
 
     step = workflow.steps.get(branch.step)
     code = (step.function, *workflow.before_step, *workflow.after_step) if step else ()
@@ -110,8 +120,7 @@ class _Run:
     arrived: list[list[str]]
     kinds: Sequence[str]
 
-    async def go(self) -> dict[str, Any]:
-        """The field of a `StepComputed`."""
+    async def go(self) -> StepComputed:
         name = self.ctx.step
         if name == START:
             return self._leading([self._input()], self.graph.steps[0].name)
@@ -131,11 +140,11 @@ class _Run:
         except Suspended:
             pass
         if self.ctx._wanted:  # Also if the step caught that.
-            return self._waiting()
+            return self._waiting(self.ctx._wanted)
         values = self._clean(written(self.workflow.state, update))
         return self._leading([values], None, self.ctx.chat[known:])
 
-    def explained(self, error: BaseException) -> dict[str, Any]:
+    def explained(self, error: BaseException) -> StepComputed:
         code, words, retryable = "step_failed", describe(error), isinstance(error, Exception)
         match error:
             case Fault(args=(code, words)):
@@ -148,7 +157,7 @@ class _Run:
             case Misfit() | Strayed():
                 code = "invalid_goal" if self.ctx.step == START else code
                 words = describe(error, plain=True)
-        return {"raises": StepRaises(storable(code), redact(words, self.kinds), retryable)}
+        return StepRaises(storable(code), redact(words, self.kinds), retryable)
 
     def _state(self, values: Values) -> State:
         state: State = self.workflow.state._of(values)
@@ -197,22 +206,17 @@ class _Run:
             writers |= plain
         return [update for updates in branches for update in updates]
 
-    def _waiting(self) -> dict[str, Any]:
-        if not isinstance(wanted := self.ctx._wanted, StepCalls):
-            return {"sleeps": wanted}
+    def _waiting(self, wanted: StepCalls | StepSleeps) -> StepComputed:
+        if isinstance(wanted, StepSleeps):
+            return wanted
         _require_fit("A call's arguments", [wanted.arguments])
-        arguments, reason = (
-            redact_json(wanted.arguments, self.kinds),
-            redact(wanted.reason, self.kinds),
-        )
-        reason = reason or f"Step {self.ctx.step} of {self.pinned.name}."
-        return {
-            "calls": StepCalls(storable(wanted.tool), arguments, reason[:2000], wanted.reads_chat)
-        }
+        reason = redact(wanted.reason, self.kinds) or f"Step {self.ctx.step} of {self.pinned.name}."
+        arguments = redact_json(wanted.arguments, self.kinds)
+        return StepCalls(storable(wanted.tool), arguments, reason[:2000], wanted.reads_chat)
 
     def _leading(
         self, updates: list[Values], to: str | None, posts: Sequence[Post] = ()
-    ) -> dict[str, Any]:
+    ) -> StepComputed:
         """With no `to`, the step's routes decide."""
         routes, new = self.spec.routes, Values()
         ends = (END, self.join) if self.join else ()
@@ -235,7 +239,7 @@ class _Run:
         changes = [] if to in ends and not route.split else changes_between(self.values, new)
         clean = [Post(p.sender, redact(p.text, self.kinds), p.audience) for p in posts]
         split = (route.split, steps, route.needs, items) if route.split else ()
-        return {"leads": StepLeads(to, update, changes, clean, *split)}
+        return StepLeads(to, update, changes, clean, *split)
 
     def _use(self, function: str, state: State) -> Any:
         try:
@@ -264,7 +268,7 @@ class _Run:
             raise Misfit(f"Its route chose {min(stray)!r}, which is none of {', '.join(route.to)}.")
         return [name for name in route.to if name in names], []
 
-    def _answer(self) -> dict[str, Any]:
+    def _answer(self) -> StepComputed:
         try:
             value = self.workflow.result(self._state(self.values), self.ctx)
         except Suspended:
@@ -274,7 +278,7 @@ class _Run:
         answer = Reading(0, 0, self.kinds).outcome(value, None, 0)
         if answer.error_code:
             raise Fault(answer.error_code.replace("model_error", "step_failed"), answer.error)
-        return {"answers": answer}
+        return StepAnswers(answer)
 
 
 def _require_fit(what: str, texts: list[str]) -> None:

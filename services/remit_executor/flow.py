@@ -18,7 +18,7 @@ _SLEPT = Call("", ToolUse(SLEEP, ""), outcome="ok")
 class Branch:
     id: int
     values: Values
-    within: "Split | None" = None
+    within: "Split | None" = field(default=None, repr=False)
     item: str = ""
     step: str = START
     depth: int = 0
@@ -41,7 +41,7 @@ class Branch:
 
 @dataclass(slots=True, eq=False)
 class Split:
-    owner: Branch
+    owner: Branch = field(repr=False)
     name: str
     origin: str
     to: str
@@ -68,19 +68,23 @@ def changes_between(old: Values, new: Values) -> list[Change]:
     return changes
 
 
+@dataclass(slots=True)
 class Flow:
-    def __init__(self, begun: events.WorkflowBegun) -> None:
-        self.main = Branch(0, parted(begun.state))
-        self.branches = {0: self.main}
-        """Those that have not ended."""
-        self.ready = {0: self.main}
-        """Whose function is to run, in order."""
-        self.callers: dict[str, Branch] = {}
-        """By the id of the call that each waits for."""
-        self.retrying: set[int] = set()
-        self.attempts = Attempts()
-        self._timers: list[tuple[int, int]] = []
-        self._count = 1
+    branches: dict[int, Branch]
+    """Those that have not ended, and the main line."""
+    ready: dict[int, Branch]
+    """Whose function is to run, in order."""
+    callers: dict[str, Branch] = field(default_factory=dict)
+    """By the id of the call that each waits for."""
+    retrying: set[int] = field(default_factory=set)
+    attempts: Attempts = field(default_factory=Attempts)
+    _timers: list[tuple[int, int]] = field(default_factory=list, repr=False)
+    _count: int = 1
+
+    @classmethod
+    def of(cls, begun: events.WorkflowBegun) -> "Flow":
+        main = Branch(0, parted(begun.state))
+        return cls({0: main}, {0: main})
 
     def next_to_wake(self) -> Branch | None:
         while self._timers:
@@ -89,6 +93,10 @@ class Flow:
                 return branch
             heapq.heappop(self._timers)
         return None
+
+    def forget_attempt(self) -> None:
+        """One attempt stands for all the functions that run. It only has to find a deadly one."""
+        self.attempts = Attempts(self.attempts.number)
 
     def call_ended(self, call_id: str) -> None:
         if branch := self.callers.pop(call_id, None):
@@ -133,7 +141,7 @@ class Flow:
     def _ran(self, number: int) -> Branch:
         branch = self.ready.pop(number)
         branch.runs += 1
-        self.attempts = Attempts(self.attempts.number)
+        self.forget_attempt()
         return branch
 
     def _end_step(self, branch: Branch, event: events.StepEnded) -> None:

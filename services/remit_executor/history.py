@@ -144,7 +144,7 @@ def states_of(task: Task, ctx: Context[Deployed]) -> dict[str, str]:
     pinned = ctx.world.known.get(task.definition)
     keeps = pinned and pinned.graph and pinned.graph.keeps_state and not task.progress.stopping
     is_kept = keeps and _is_kept(task)
-    return {task.about.agent: joined(task.flow.main.values)} if task.flow and is_kept else {}
+    return {task.about.agent: joined(task.flow.branches[0].values)} if task.flow and is_kept else {}
 
 
 def _is_kept(task: Task) -> bool:

@@ -13,7 +13,14 @@ from remit_executor.task import Task
 from remit_executor.thread import Compact
 from remit_schemas.events import workflows as events
 from remit_schemas.events.workflows import JOIN
-from remit_schemas.messages import StepCalls, StepComputed, StepLeads, StepRaises
+from remit_schemas.messages import (
+    StepAnswers,
+    StepCalls,
+    StepComputed,
+    StepLeads,
+    StepRaises,
+    StepSleeps,
+)
 
 Ctx = Context[Deployed]
 
@@ -59,24 +66,25 @@ def proceed(task: Task, flow: Flow, ctx: Ctx) -> Decisions:
 def overdue(work: str) -> StepComputed:
     branch, run = map(int, work.split("/"))
     error = "It ran past its time limit. Raise the step's timeout."
-    return StepComputed(branch, run, 0, raises=StepRaises("step_failed", error, retryable=True))
+    return StepRaises("step_failed", error, retryable=True, branch=branch, run=run)
 
 
 def hear(task: Task, flow: Flow, computed: StepComputed, ctx: Ctx) -> Decisions:
     branch = flow.ready.get(computed.branch)
     if branch is None or branch.runs != computed.run:
         return
-    if computed.leads:
-        yield from _lead(task, flow, branch, computed.leads, computed.duration_ms, ctx)
-    elif computed.calls:
-        yield from _call(task, branch, computed.calls, ctx)
-    elif sleep := computed.sleeps:
-        yield events.StepSlept(branch.id, branch.step, max(sleep.until, ctx.now + sleep.for_ms))
-    elif answer := computed.answers:
-        words = answer.text, answer.output, answer.explanation
-        yield events.WorkflowAnswered(*words, answer.warnings, answer.criteria)
-    elif computed.raises:
-        yield from _fail(task, flow, branch, computed.raises, ctx)
+    match computed:
+        case StepLeads():
+            yield from _lead(task, flow, branch, computed, ctx)
+        case StepCalls():
+            yield from _call(task, branch, computed, ctx)
+        case StepSleeps(for_ms, until):
+            yield events.StepSlept(branch.id, branch.step, max(until, ctx.now + for_ms))
+        case StepAnswers(answer):
+            words = answer.text, answer.output, answer.explanation
+            yield events.WorkflowAnswered(*words, answer.warnings, answer.criteria)
+        case StepRaises():
+            yield from _fail(task, flow, branch, computed, ctx)
 
 
 def _call(task: Task, branch: Branch, wanted: StepCalls, ctx: Ctx) -> Decisions:
@@ -92,14 +100,16 @@ def _call(task: Task, branch: Branch, wanted: StepCalls, ctx: Ctx) -> Decisions:
     yield from asking.ask_to_call(task, task.progress.calls[-1], ctx)
 
 
-def _lead(task: Task, flow: Flow, branch: Branch, leads: StepLeads, ms: int, ctx: Ctx) -> Decisions:
+def _lead(task: Task, flow: Flow, branch: Branch, leads: StepLeads, ctx: Ctx) -> Decisions:
     if fault := chat.lacks_room(task, leads.posts) or _too_wide(flow, leads):
         yield from _fail(task, flow, branch, StepRaises("limit_exceeded", fault), ctx)
         return
     for post in leads.posts:
         yield chat.posted(post)
     to = JOIN if leads.split else leads.to
-    yield events.StepEnded(branch.id, branch.step, to, ms, leads.update, leads.changes)
+    yield events.StepEnded(
+        branch.id, branch.step, to, leads.duration_ms, leads.update, leads.changes
+    )
     if leads.split:
         needs = min(leads.needs or len(leads.steps), len(leads.steps))
         yield events.SplitOpened(branch.id, leads.split, leads.steps, needs, leads.to, leads.items)

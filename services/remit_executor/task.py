@@ -154,6 +154,8 @@ def evolve(task: Task, event: object) -> None:
             task.working.set(not event.waits and task.progress.status == "scheduled", event.at)
         case events.TaskControlled():
             task.paused, task.discarded = event.action == "pause", event.action == "discard"
+            if task.flow:  # What runs now is given up, so nobody waits for its outcome.
+                task.flow.forget_attempt()
         case events.TaskMigrated():
             task.definition, task.agent_version = event.definition, event.agent_version
             task.fallbacks = 0
@@ -167,7 +169,7 @@ def evolve(task: Task, event: object) -> None:
         case events.TaskForked():
             task.inherited = list(map(Round.of, event.rounds))
         case workflows.WorkflowBegun():
-            task.flow = Flow(event)
+            task.flow = Flow.of(event)
         case _ if task.flow and isinstance(event, workflows.Event):
             task.flow.apply(event, task.progress.calls)
         case events.DescendantsCounted():

@@ -16,10 +16,13 @@ from tests.benchmarks import (
     startup,
     streaming,
     threads,
+    workflows,
 )
 
 BENCHMARKS = {
     "standard": standard.main,
+    "workflows": workflows.ten_steps,
+    "splits": workflows.splits,
     "startup": startup.main,
     "gateway": gateway.main,
     "policy": policy.main,

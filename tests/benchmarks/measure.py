@@ -50,3 +50,23 @@ def database_bytes(url):
 def percentiles_ms(seconds):
     cuts = statistics.quantiles(seconds, n=100, method="inclusive")
     return cuts[49] * 1000, cuts[98] * 1000
+
+
+def row(rates, cpu_seconds, alone, stored):
+    p50, p99 = percentiles_ms(alone)
+    spread = f"{min(rates):,.0f} to {max(rates):,.0f}"
+    return {
+        "Tasks a second": f"{statistics.median(rates):,.0f} ({spread})",
+        "CPU a task": f"{cpu_seconds * 1000:.2f} ms",
+        "One at a time, p50 / p99": f"{p50:.1f} / {p99:.1f} ms",
+        "Stored for good, a task": f"{stored:,.0f} bytes",
+    }
+
+
+def print_table(measured):
+    """Each column is a `row` and its notes."""
+    print(f"{'':26}" + "".join(f"{name:26}" for name in measured))
+    for label in next(iter(measured.values()))[0]:
+        print(f"{label:26}" + "".join(f"{figures[label]:26}" for figures, _ in measured.values()))
+    for name, (_, notes) in measured.items():
+        print(*(f"{name}: {note}" for note in notes), sep="\n")

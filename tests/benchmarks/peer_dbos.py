@@ -1,10 +1,6 @@
 """The standard task on DBOS: sync workflows, each model turn and tool call a step."""
 
-import multiprocessing
 import os
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 from dbos import DBOS
 
@@ -34,13 +30,7 @@ def standard(order_id):
     return reply["text"]
 
 
-def timed(number):
-    began = time.perf_counter()
-    assert len(standard(f"order-{number:08}")) == 300
-    return time.perf_counter() - began
-
-
-def work(url, number, pipe):
+def prepare(url, number):
     DBOS(
         config={
             "name": "benchmark",
@@ -51,33 +41,8 @@ def work(url, number, pipe):
         }
     )
     DBOS.launch()
-    pipe.send("ready")
-    while True:
-        tasks, threads = pipe.recv()
-        with ThreadPoolExecutor(threads) as pool:
-            pipe.send(list(pool.map(timed, range(tasks))))
 
+    def one(number):
+        assert len(standard(f"order-{number:08}")) == 300
 
-@contextmanager
-def workers(url, count):
-    """Gives the processes' ids, and a function that runs tasks and returns how long each took."""
-    context, processes, pipes = multiprocessing.get_context("spawn"), [], []
-
-    def run(tasks, used, threads):
-        for pipe in pipes[:used]:
-            pipe.send((tasks // used, threads))
-        return [seconds for pipe in pipes[:used] for seconds in pipe.recv()]
-
-    try:
-        for number in range(count):
-            ours, theirs = context.Pipe()
-            processes.append(context.Process(target=work, args=(url, number, theirs)))
-            processes[-1].start()
-            theirs.close()
-            ours.recv()
-            pipes.append(ours)
-        yield [process.pid for process in processes], run
-    finally:
-        for process in processes:
-            process.kill()
-            process.join()
+    return one

@@ -15,7 +15,7 @@ from remit_schemas.events import AttemptStarted
 from remit_schemas.events.tools import OutcomeDoubted
 from remit_schemas.public import ApprovalDecision, Goal
 from tests.chaos.cluster import PARTITIONS, TOOL_CONCURRENCY, running_cluster
-from tests.simulation.people import make_plan
+from tests.simulation.people import AGENTS, make_plan
 from tests.simulation.promises import ROWS, Promises
 from tests.stack import eventually
 from tests.traffic import Traffic
@@ -46,8 +46,9 @@ class Storm:
             goal_id = f"goal-{self.random.getrandbits(64):x}"
             site = self.random.choice(["plain"] * 19 + ["metered"])
             thread = self.random.choice([None] * 4 + [f"{site}-{len(self.goals) // 20}"])
+            plan, agent = make_plan(self.random), self.random.choice(AGENTS)
             self.goals.add(goal_id)
-            goal = Goal(goal_id, make_plan(self.random), "worker", thread, scope={"site": site})
+            goal = Goal(goal_id, plan, agent, thread, scope={"site": site})
             for _ in range(self.random.choice([1] * 9 + [2])):
                 self.traffic.put(topics.GOALS, self.random.choice([goal_id, None]), goal)
         self.traffic.flush()

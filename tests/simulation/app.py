@@ -1,10 +1,8 @@
 """The app that the simulator runs: one tool of each kind, all acting on an outside ledger."""
 
 import json
-from pathlib import Path
 
 from remit import Agent, Found, Reply, ToolCall, ToolContext, Voided, recall, remember, tool
-from remit.app import App
 
 TIMEOUT = 5
 
@@ -78,4 +76,3 @@ worker = Agent(
     tools=[pay, wire, look, ship, ungranted, remember, recall],
     timeout=TIMEOUT,
 )
-APP = App.of([worker], [Path(__file__).with_name("policy.yaml")])

@@ -10,6 +10,7 @@ from remit_schemas import topics
 from remit_schemas.public import ApprovalDecision, Goal, TaskControl
 
 TOOLS = ["pay"] * 4 + ["look", "look", "ship", "ship", "wire", "ungranted", "remember", "recall"]
+AGENTS = ["worker"] * 7 + ["lead", "flow", "team"]
 SITES = ["watched", "metered", "plain"]
 
 
@@ -43,6 +44,7 @@ class People:
             self.goals[goal_id] = Goal(
                 goal_id,
                 make_plan(random),
+                random.choice(AGENTS),
                 thread_id=thread,
                 scope={"site": site},
                 metadata={"task": goal_id},
@@ -67,13 +69,13 @@ class People:
 
     def control(self):
         action = self.random.choice(["cancel", "pause", "pause", "resume", "resume"])
-        self._put(topics.CONTROLS, TaskControl(self.random.choice(self.ids), action))
+        self._put(topics.CONTROLS, TaskControl(self.random.choice(self._tasks()), action))
         if self.random.random() < 0.1:
             self._put(topics.CONTROLS, TaskControl(self.random.choice(SITES), "stop_thread"))
 
     def erase(self):
         reader = self.sim.stack.reader
-        found = erasure.find(reader, erasure.Selection(task_id=self.random.choice(self.ids)))
+        found = erasure.find(reader, erasure.Selection(task_id=self.random.choice(self._tasks())))
         erasure.order(reader, found, "officer")
         self.erased |= found.keys
 
@@ -85,7 +87,7 @@ class People:
 
     def blunder(self):
         self.bad_inputs += 1
-        if accepted := sorted(self.sim.promises.accepted):
+        if accepted := sorted(self.sim.promises.accepted & self.goals.keys()):
             goal = self.goals[self.random.choice(accepted)]
             self._put(topics.GOALS, structs.replace(goal, input="something else"))
         else:
@@ -95,10 +97,13 @@ class People:
         """What it takes for every task to end, once nothing fails any more."""
         while len(self.goals) < len(self.ids):
             self.submit()
-        for goal_id in self.ids:
-            if goal_id not in self.sim.promises.results:
-                self._put(topics.CONTROLS, TaskControl(goal_id, "resume"))
+        for task_id in self._tasks():
+            if task_id not in self.sim.promises.results:
+                self._put(topics.CONTROLS, TaskControl(task_id, "resume"))
                 self.decide(["approve", "approve", "respond"])
+
+    def _tasks(self):
+        return [*self.ids, *self.sim.promises.children]
 
     def _put(self, topic, record):
         self.sim.stack.put(topic, "", record, self.random.randrange(self.sim.stack.log.partitions))

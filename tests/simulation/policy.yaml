@@ -3,6 +3,12 @@ version: 1
 grants:
   - agent: worker
     capabilities: [task:run, pay, wire, look, ship, "memory:*"]
+  - agent: flow
+    capabilities: [task:run, pay, wire, look, ship, delegate:worker]
+  - {agent: lead, capabilities: [task:run, delegate:worker]}
+  - {agent: team, capabilities: [task:run, "delegate:*"]}
+  - {agent: a, capabilities: [task:run]}
+  - {agent: b, capabilities: [task:run]}
 rules:
   - name: large
     capability: pay

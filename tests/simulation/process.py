@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from random import Random
 
+from remit import CallFailed
 from remit.entries import Reader
 from remit.log import LogError
 from remit.runtime.shard import Replica, Shard
 from remit.runtime.slots import Slots
+from remit_executor.computing import Fault
 
 
 class Crash(BaseException):
@@ -120,7 +122,7 @@ class Process:
             return
         try:
             value, error = run.effect.call(), None
-        except (ConnectionError, PermissionError) as raised:
+        except (ConnectionError, PermissionError, CallFailed, Fault) as raised:
             value, error = None, raised
         run.outcome = run.effect.outcome(value, error, 1)
         run.not_before = self.sim.now + self.sim.effect_delay()

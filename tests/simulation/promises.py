@@ -8,6 +8,7 @@ from remit_audit.verify import verify
 from remit_schemas import topics
 from remit_schemas.events import AttemptStarted, approvals, executor, policy, threads, tools
 from remit_schemas.events.audit import Sealed
+from tests.simulation.many_agents import EXPECTED
 
 ROWS = {
     topics.TASK_ROWS: ("TaskFinished",),
@@ -28,10 +29,13 @@ class Promises:
         self.history = defaultdict(list)
         self.results, self.requests = {}, {}
         self.allowed = defaultdict(list)
-        self.admitted, self.accepted = set(), set()
+        self.admitted, self.accepted, self.finished = set(), set(), set()
+        self.delegations, self.inputs = set(), {}
         self.starts, self.reruns, self.counts = Counter(), Counter(), Counter()
         self.metered, self.lent, self.signers = Counter(), set(), set()
         self.turns, self.forwarded = defaultdict(list), set()
+        self.children = {}
+        """The parent of each live child task."""
         self.running = {}
         """The worker of each tool call that the log says is under way."""
 
@@ -43,6 +47,7 @@ class Promises:
                 events = events_of(entry, self._keys.get(entry.key_id))
                 if events:
                     self._follow(service, partition, entry, events)
+        assert not self.finished.intersection(self.children.values()), "a child outlived its parent"
         for _, result in self._new(topics.RESULTS):
             assert result.task_id not in self.results, f"{result.task_id} has two results"
             self.results[result.task_id] = result
@@ -94,6 +99,8 @@ class Promises:
     def check_end(self, goals, bad_inputs):
         self.catch_up()
         assert self.results.keys() == goals, f"{goals - self.results.keys()} have no result"
+        assert self.accepted == self.finished, f"{self.accepted - self.finished} never ended"
+        assert all(map(self.allowed.get, self.delegations)), "a child began without a verdict"
         letters = Counter((d.topic, d.partition, d.offset) for d in self._all(topics.DEAD_LETTERS))
         assert set(letters.values()) <= {1}, "an input has two dead letters"
         assert len(letters) == bad_inputs, f"{len(letters)} dead letters for {bad_inputs} faults"
@@ -107,6 +114,9 @@ class Promises:
         assert not self.lent, f"{self.lent} were never given back"
         assert "pending" not in {request.status for request in self.requests.values()}
         for result in self.results.values():
+            assert result.error_code != "internal", f"{result.task_id} lost its content"
+            if result.output and (expected := EXPECTED.get(result.agent)):
+                assert result.output == expected(self.inputs[result.task_id]), f"{result} is wrong"
             for call in result.tool_invocations:
                 assert call.outcome, f"{call.call_id} has no outcome"
                 if call.tool in ("pay", "wire", "ship"):
@@ -145,6 +155,13 @@ class Promises:
                 self.turns[stream].append(event.task_id)
             case threads.TurnEnded():
                 self.turns[stream].remove(event.task_id)
+            case executor.TaskDelegated():
+                assert event.call_id not in self.delegations, f"{event.call_id} has two children"
+                self.delegations.add(event.call_id)
+                self.children[stream] = event.parent_task_id
+            case executor.TaskFinished():
+                self.finished.add(stream)
+                self.children.pop(stream, None)
             case executor.TaskAdmitted() if entry.about.home != stream:
                 assert stream not in self.turns[entry.about.home][1:], f"{stream} jumped its queue"
             case executor.GoalForwarded():
@@ -160,6 +177,7 @@ class Promises:
             case executor.TaskAccepted():
                 assert stream not in self.accepted, f"{stream} started twice"
                 self.accepted.add(stream)
+                self.inputs[stream] = event.input
             case policy.VerdictGiven(verdict="allow", capability="task:run"):
                 self.admitted.add(entry.about.task_id)
             case policy.VerdictGiven(verdict="allow"):

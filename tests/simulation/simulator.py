@@ -18,6 +18,7 @@ from random import Random
 
 import structlog
 
+from remit.app import App
 from remit.entries import Reader
 from remit.log import Outgoing
 from remit.log.memory import MemoryLog
@@ -25,7 +26,8 @@ from remit.runtime.tuning import Tuning
 from remit.settings import Settings
 from remit.testing.stack import MemoryStack
 from remit_schemas import topics
-from tests.simulation.app import APP, TIMEOUT, Outside
+from tests.simulation import many_agents
+from tests.simulation.app import TIMEOUT, Outside
 from tests.simulation.people import People
 from tests.simulation.process import Crash, Process
 from tests.simulation.promises import Promises
@@ -42,7 +44,8 @@ def deployed():
         tool_concurrency=CONCURRENCY, model_concurrency=2, max_active_tasks=6
     )
     stack = MemoryStack(MemoryLog(), settings)
-    return stack, stack.deploy(APP)
+    app = App.of(vars(many_agents).values(), [Path(__file__).with_name("policy.yaml")])
+    return stack, stack.deploy(app)
 
 
 class Simulation:

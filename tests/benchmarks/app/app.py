@@ -1,9 +1,11 @@
 """The standard task, and agents for the other measurements."""
 
 import json
+import operator
 import os
+from typing import Annotated
 
-from remit import Agent, Fleet, Provider, Reply, ToolCall, tool
+from remit import END, Agent, Fleet, Provider, Reply, State, ToolCall, Workflow, tool
 
 
 def remark():
@@ -65,3 +67,40 @@ class Instant(Provider):
 
 instant = Instant()
 chat = Agent("chat", "instant:model")
+
+
+class Work(State):
+    order_id: str
+    count: int = 0
+    notes: Annotated[list[str], operator.add] = []
+
+
+def step(state):
+    return {"count": state.count + 1, "notes": [os.urandom(50).hex()]}
+
+
+ten_steps = Workflow("ten-steps", Work)
+ten_steps.start(*(ten_steps.step(step, name=f"step-{n}") for n in range(10)))
+
+
+class Wide(State):
+    kind: str
+    width: int
+    found: Annotated[list[str], operator.add] = []
+
+
+echo = Agent("echo", lambda turn: turn.input)
+wide = Workflow(
+    "wide", Wide, output=lambda state: str(len(state.found)), tools=[look_up], delegates=[echo]
+)
+
+
+@wide.step
+def branch(state, ctx):
+    if state.kind == "tool":
+        ctx.call(look_up, order_id=ctx.item)
+    return {"found": [ctx.run(echo, ctx.item) if state.kind == "agent" else ctx.item]}
+
+
+wide.start(fan_out := wide.step(lambda state: None, name="fan-out"))
+fan_out.each(lambda state: [f"order-{n}" for n in range(state.width)], branch).join(END)

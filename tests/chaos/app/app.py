@@ -9,8 +9,9 @@ from pathlib import Path
 from remit import Agent, ToolContext, tool
 from tests.chaos.ledger import Ledger
 from tests.simulation.app import Outside, follow_the_plan, wire, worker
+from tests.simulation.many_agents import flow, lead, team
 
-__all__ = ["deadly", "extreme", "worker"]
+__all__ = ["deadly", "extreme", "flow", "lead", "team", "worker"]
 
 FOLDER = Path(os.environ.get("LEDGER_FOLDER", ""))
 ledger = Ledger(FOLDER / "ledger")

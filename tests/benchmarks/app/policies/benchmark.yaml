@@ -5,6 +5,9 @@ grants:
   - {agent: standard, capabilities: [task:run, look_up, book]}
   - {agent: gated, capabilities: [task:run, release]}
   - {agent: long, capabilities: [task:run, look_up]}
+  - {agent: ten-steps, capabilities: [task:run]}
+  - {agent: wide, capabilities: [task:run, look_up, delegate:echo]}
+  - {agent: echo, capabilities: [task:run]}
   - {agent: chat, capabilities: [task:run]}
 rules:
   - name: task-run-1
