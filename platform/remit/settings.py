@@ -12,7 +12,7 @@ from pydantic_settings import (
 )
 
 from remit.errors import RemitError
-from remit_schemas.topics import NO_CAP
+from remit_schemas.topics import MAX_INPUT_BYTES, NO_CAP
 
 LOCAL_SETTINGS_FILE = "settings.json"
 
@@ -44,6 +44,20 @@ class Settings(BaseSettings):
     """What the client and the command line show to the gateway."""
     local_key: SecretStr = SecretStr("")
     """A key that the gateway accepts as any person with any role. `remit up` alone sets it."""
+    oidc_issuer: str = ""
+    """Whose tokens the gateway accepts, exactly as their `iss` has it."""
+    oidc_audience: str = ""
+    oidc_jwks_url: str = ""
+    """For an issuer that has no discovery document."""
+    oidc_name_claim: str = "sub"
+    oidc_roles_claim: str = "roles"
+    oidc_scope_claims: dict[str, str] = {}
+    """For each name in a scope, the claim that binds a token to one value of it."""
+    allowed_origins: str = ""
+    """Other sites whose pages may call the gateway, with commas between them."""
+    rate_limit: float = Field(default=20_000, gt=0)
+    """Requests, messages and goals a second that one replica takes from one credential."""
+    max_request_bytes: int = Field(default=MAX_INPUT_BYTES, ge=1024, le=MAX_INPUT_BYTES)
 
     http_host: str = "127.0.0.1"
     http_port: int = 0
@@ -52,6 +66,10 @@ class Settings(BaseSettings):
     """Where the gateway serves gRPC. Without one it does not."""
     max_sessions: int = Field(default=5000, ge=1)
     """WebSocket connections that one replica of the gateway takes."""
+    sessions_per_connection: int = Field(default=10, ge=1)
+    """Sessions that one WebSocket may hold."""
+    resume_within: float = Field(default=1800, gt=0)
+    """Seconds for which a task that a dropped WebSocket paused waits for its client."""
     heartbeat: float = Field(default=30, gt=0)
     """Seconds between the gateway's pings on a WebSocket."""
     speech_url: str = ""

@@ -79,6 +79,8 @@ class Vault:
             return hashlib.blake2b(key=master, person=purpose, digest_size=32).digest()
 
         self._wrapper = AESGCM(derive(b"wrap"))
+        self.passing = Key.of("", b"", derive(b"pass"))
+        """For what is soon gone and belongs to no home: cookies, and inquiries."""
         self._hasher = hashlib.blake2b(key=derive(b"hash"), digest_size=16)
         self._mark = derive(b"mark")[:4]
         # Ids must differ only within a partition and a millisecond, and neighbours compress well.

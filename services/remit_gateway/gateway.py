@@ -12,6 +12,7 @@ from remit.log import Outgoing, partition_of
 from remit.registry.client import HttpRegistry
 from remit.settings import Settings
 from remit.vault import Vault
+from remit_gateway.door import Door
 from remit_gateway.history import History
 from remit_gateway.kafka import Kafka, Position
 from remit_gateway.keyring import Keyring
@@ -19,7 +20,7 @@ from remit_gateway.live import Live
 from remit_gateway.model.database import Database
 from remit_gateway.model.follower import Follower
 from remit_gateway.model.queries import Queries
-from remit_gateway.problems import Refused, too_large, unavailable
+from remit_gateway.problems import Refused, too_large
 from remit_gateway.registry import Latest
 from remit_schemas import topics
 from remit_schemas.record import Record
@@ -52,6 +53,7 @@ class Gateway:
             topics.CATALOG: self.tools.apply,
         }
         self.follower = Follower(self.kafka, self.database, self.codec, tables)
+        self.door = Door(settings, self.vault, self.keyring, self.follower)
         self.live = Live(self.kafka)
 
     async def publish(self, topic: Topic, records: Iterable[tuple[str, Record]]) -> list[Position]:
@@ -65,8 +67,7 @@ class Gateway:
         return await self.kafka.send(outgoing)
 
     def require_ready(self) -> None:
-        if not self.follower.ready:
-            raise unavailable("The gateway is waiting for Kafka or PostgreSQL, or reading the log.")
+        self.follower.require_ready()
 
     async def start(self) -> None:
         """Waits for nothing, so /healthz answers while Kafka or PostgreSQL is away."""

@@ -1,5 +1,6 @@
 """The API keys, held in memory as `remit.gateway.keys` has them."""
 
+import asyncio
 import hashlib
 from collections.abc import Iterable
 
@@ -7,6 +8,8 @@ from remit.codec import Codec
 from remit_gateway.model.rows import Fetched
 from remit_schemas.tables import ApiKey
 from remit_schemas.topics import API_KEYS
+
+PREFIX = "remit_"
 
 
 def digest_of(secret: str) -> str:
@@ -18,7 +21,9 @@ class Keyring:
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
         self.by_name: dict[str, ApiKey] = {}
-        self._by_digest: dict[str, ApiKey] = {}
+        self.by_digest: dict[str, ApiKey] = {}
+        """Those that were not revoked."""
+        self.changed = asyncio.Event()
         self._seen = -1
 
     def apply(self, records: Iterable[Fetched]) -> None:
@@ -31,7 +36,6 @@ class Keyring:
                 else:
                     self.by_name[name] = self._codec.decode(API_KEYS, record.value)
                 self._seen = record.offset
-        self._by_digest = {key.digest: key for key in self.by_name.values() if not key.revoked}
-
-    def find(self, secret: str) -> ApiKey | None:
-        return self._by_digest.get(digest_of(secret))
+        self.by_digest = {key.digest: key for key in self.by_name.values() if not key.revoked}
+        self.changed.set()
+        self.changed.clear()

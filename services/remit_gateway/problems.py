@@ -13,6 +13,10 @@ def invalid(detail: str, remedy: str = "Correct it as /openapi.json describes.")
     return Refused(400, "invalid_request", detail, remedy)
 
 
+def unauthenticated(detail: str, remedy: str) -> Refused:
+    return Refused(401, "unauthenticated", detail, remedy)
+
+
 def bad_cursor() -> Refused:
     return invalid("The cursor is not one of ours.", "Send the last answer's cursor.")
 

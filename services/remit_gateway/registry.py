@@ -17,11 +17,15 @@ class Latest(Generic[T]):
     def __init__(self, topic: Topic, codec: Codec) -> None:
         self._topic, self._codec = topic, codec
         self.by_name: dict[str, T] = {}
+        self.by_key: dict[str, T] = {}
+        """A definition's key is its digest, so earlier ones are here too."""
 
     def apply(self, records: Iterable[Fetched]) -> None:
         for record in records:
+            key = (record.key or b"").decode()
             if record.value is None:
-                self.by_name.pop((record.key or b"").decode(), None)
+                self.by_name.pop(key, None)
+                self.by_key.pop(key, None)
             else:
                 found = self._codec.decode(self._topic, record.value)
-                self.by_name[found.name] = found
+                self.by_name[found.name] = self.by_key[key] = found

@@ -40,11 +40,8 @@ def test_a_row_is_the_same_wherever_the_batch_ends(cut):
     )
 
     merged = [old if new is None else new for old, new in zip(first, second, strict=True)]
-    assert (
-        whole[2:]
-        == tuple(merged[2:])
-        == (51, "paused", b"tool refund", b"", b"t", b"support", b"", 52)
-    )
+    assert whole[2:] == tuple(merged[2:])
+    assert whole[2:10] == (51, None, None, "paused", b"tool refund", b"", b"t", b"support")
     assert [position.offset for position in unpack(first[1] + second[1])] == list(range(6))
 
 
@@ -63,7 +60,7 @@ def test_an_id_that_was_used_again_in_another_home_is_its_later_task():
 
     (row,) = rows_of({(EXECUTOR.name, 0): later, (EXECUTOR.name, 1): earlier}, CODEC).tasks
 
-    assert row[2:4] == (51, "paused")
+    assert (row[2], row[5]) == (51, "paused")
 
 
 def test_a_thread_is_no_task_and_its_id_is_free_once_it_is_closed():

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from remit.cli.options import Json, connect
-from remit.cli.text import moment, one_line, print_json, print_table
+from remit.cli.options import Json, Scopes, connect, pairs
+from remit.cli.text import moment, one_line, print_json, print_table, scope_words
 
 commands = typer.Typer(help="API keys for the gateway.", no_args_is_help=True)
 
@@ -18,10 +18,11 @@ _OPENING = {"submitter", "approver", "auditor", "admin"}
 def create(
     name: Annotated[str, typer.Argument(help="The person or program that will hold it.")],
     roles: Annotated[list[str], typer.Option("--role", metavar="ROLE", help=_ROLE_HELP)],
+    scope: Scopes = None,
     as_json: Json = False,
 ) -> None:
-    """Make a key, and print it once."""
-    made = connect().create_key(name, roles)
+    """Make a key, and print it once. With a scope, it sees and touches only that scope's work."""
+    made = connect().create_key(name, roles, pairs("--scope", scope))
     if _OPENING.isdisjoint(roles):
         print(
             f"This key can do nothing without one of: {', '.join(sorted(_OPENING))}.",
@@ -36,7 +37,7 @@ def create(
 
 @commands.command("list")
 def search(as_json: Json = False) -> None:
-    """List the keys' names and roles."""
+    """List the keys' names, roles and scopes."""
     found = connect().keys()
     if as_json:
         return print_json(found)
@@ -44,12 +45,13 @@ def search(as_json: Json = False) -> None:
         (
             key.name,
             ", ".join(key.roles),
+            scope_words(key.scope),
             moment(key.created_at),
             "revoked" if key.revoked else "active",
         )
         for key in found
     )
-    return print_table(["NAME", "ROLES", "CREATED", "STATUS"], rows, "No keys.")
+    return print_table(["NAME", "ROLES", "SCOPE", "CREATED", "STATUS"], rows, "No keys.")
 
 
 @commands.command()

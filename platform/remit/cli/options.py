@@ -24,6 +24,9 @@ Roles = Annotated[
     list[str] | None,
     typer.Option("--role", metavar="ROLE", help="A role of that person. May be repeated."),
 ]
+Scopes = Annotated[
+    list[str] | None, typer.Option("--scope", metavar="NAME=VALUE", help="May be repeated.")
+]
 Limit = Annotated[int, typer.Option(min=0, help="The most rows to print; 0 prints all.")]
 
 

@@ -1,4 +1,4 @@
-"""Commands that run Remit itself: `up`, `status` and `serve`."""
+"""Commands that run Remit itself: `up`, `status`, `sign-in` and `serve`."""
 
 import json
 import sys
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from remit.cli.options import Json
 
 commands = typer.Typer()
 
@@ -31,9 +33,7 @@ def up(
 
 
 @commands.command()
-def status(
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-) -> None:
+def status(as_json: Json = False) -> None:
     """Show the local stack's addresses and processes."""
     from remit.local import roster
     from remit.local.folder import Folder
@@ -53,6 +53,17 @@ def status(
         for each in found["services"]:
             ready = "yes" if each["ready"] else "no"
             print(f"{each['name']:11}{each['pid']:<9}{ready:7}{each['metrics_url'] or '-'}")
+
+
+@commands.command()
+def sign_in(as_json: Json = False) -> None:
+    """Print a new link that signs you in to the local stack's console."""
+    from remit.local.sign_in import link
+    from remit.settings import Settings
+
+    settings = Settings.load()
+    found = link(settings.require("gateway_url"), settings.require("local_key"))
+    print(json.dumps({"link": found}) if as_json else found)
 
 
 @commands.command()

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from remit.cli.options import Json, Limit, Person, connect
+from remit.cli.options import Json, Limit, Person, Scopes, connect, pairs
 from remit.cli.text import moment, print_json, print_table
 from remit.errors import RemitError
 from remit_schemas.record import FinalStatus, LiveStatus
@@ -21,17 +21,47 @@ Ids = Annotated[list[str], typer.Argument(metavar="TASK...")]
 
 @commands.command("list")
 def search(
+    words: Annotated[
+        list[str] | None, typer.Argument(help="Whole ids, agents, requesters or NAME=VALUE.")
+    ] = None,
     status: Annotated[Literal[LiveStatus, FinalStatus] | None, typer.Option()] = None,
     agent: str | None = None,
+    scope: Scopes = None,
+    parent: Annotated[str | None, typer.Option(metavar="TASK", help="List its children.")] = None,
     stranded: Annotated[
         bool, typer.Option("--stranded", help="Only tasks whose code is gone.")
     ] = False,
     limit: Limit = 50,
     as_json: Json = False,
 ) -> None:
-    """List tasks, newest first."""
-    found = connect().tasks(status=status, agent=agent, stranded=stranded, limit=limit or None)
+    """List root tasks, newest first."""
+    found = connect().tasks(
+        search=" ".join(words or ()),
+        status=status,
+        agent=agent,
+        scope=pairs("--scope", scope),
+        parent=parent,
+        stranded=stranded,
+        limit=limit or None,
+    )
     _print(found, as_json)
+
+
+@commands.command()
+def tree(task_id: Annotated[str, typer.Argument(metavar="TASK")], as_json: Json = False) -> None:
+    """List a task's root and all its descendants, each below its parent."""
+    found = connect().tree(task_id)
+    if as_json:
+        return print_json(found)
+    children: dict[str | None, list[TaskSummary]] = {}
+    for task in found:
+        children.setdefault(task.parent_task_id, []).append(task)
+    rows, left = [], [(0, found[0])]
+    while left:
+        depth, task = left.pop()
+        rows.append(("- " * depth + (task.agent or ""), task.task_id, task.status, _note(task)))
+        left += ((depth + 1, child) for child in reversed(children.get(task.task_id, ())))
+    return print_table(["AGENT", "TASK", "STATUS", "NOTE"], rows, "")
 
 
 @commands.command()

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -66,3 +66,7 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
     for name, value in fields:
         if value not in (None, ""):
             print(f"{name:13}{safe(value)}".replace("\n", "\n" + " " * 13))
+
+
+def scope_words(scope: Mapping[str, str]) -> str:
+    return " ".join(f"{name}={value}" for name, value in scope.items())

@@ -146,10 +146,3 @@ class DecisionBody(Struct, forbid_unknown_fields=True):
             self.arguments,
             self.message,
         )
-
-
-class KeyBody(Struct, forbid_unknown_fields=True):
-    """A key to make. Its name is the requester or approver of all that it does."""
-
-    name: Name
-    roles: Annotated[list[Name], Meta(min_length=1, max_length=50)]

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 _ANSWER_SECONDS = 45
 _FIRST_CONTACT_SECONDS = 1.5
-_PASSING = (502, 503, 504)
+_PASSING = (429, 502, 503, 504)
 
 
 class GatewayError(RemitError):

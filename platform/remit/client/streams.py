@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from remit.client.clients import AsyncClient, Client
 
 _decode = msgspec.json.Decoder(StreamItem).decode
+_DATA = b"data: "
 _LONGEST = 50.0
 _PAUSE = 0.1
 
@@ -73,9 +74,9 @@ class _Following:
         return (yield Call("GET", ("tasks", self.task_id, "stream"), query, None, streamed=True))
 
     def _take(self, chunk: bytes) -> Iterator[StreamItem]:
-        # Not httpx's lines, which also end at separators that JSON allows in a string.
+        # Server-sent events. Not httpx's lines, which also end at separators that JSON allows.
         *lines, self._buffer = (self._buffer + chunk).split(b"\n")
-        for item in map(_decode, lines):
+        for item in (_decode(line[len(_DATA) :]) for line in lines if line.startswith(_DATA)):
             self.cursor, self._at_rest = item.cursor, item.at_rest
             self._fresh = self.transcript.add(item.event) if item.event else ""
             yield item

@@ -166,12 +166,23 @@ def tasks(
     *,
     status: views.Status | None = None,
     agent: AgentRef = None,
+    requested_by: str | None = None,
+    scope: Mapping[str, str] | None = None,
+    search: str | None = None,
+    parent: TaskRef | None = None,
     stranded: bool = False,
     limit: int | None = 100,
 ) -> Steps[list[TaskSummary]]:
-    """Newest first. `limit=None` gives them all."""
-    filters = {"status": status, "agent": _name(agent), "stranded": stranded}
-    return all_of(Page[TaskSummary], "tasks", limit, filters)
+    """Root tasks, or else the children of `parent`, newest first. `limit=None` gives them all."""
+    filters = {"status": status, "agent": _name(agent), "stranded": stranded, "search": search}
+    whose = {"requested_by": requested_by, "scope": pairs(scope)}
+    below = {"parent": None if parent is None else task_id(parent)}
+    return all_of(Page[TaskSummary], "tasks", limit, filters | whose | below)
+
+
+def tree(task: TaskRef) -> Steps[list[TaskSummary]]:
+    """The task's root, then all its descendants, oldest first."""
+    return all_of(Page[TaskSummary], ("tasks", task_id(task), "tree"), None, {})
 
 
 def trail(task: TaskRef) -> Steps[list[views.TrailEvent]]:
@@ -308,9 +319,12 @@ def retry_dead_letter(letter_id: str) -> Steps[None]:
     return ask(type(None), "POST", "dead-letters", letter_id, "retry")
 
 
-def create_key(name: str, roles: Sequence[str]) -> Steps[views.KeyInfo]:
-    """Its `key` cannot be read again."""
-    return ask(views.KeyInfo, "POST", "keys", body={"name": name, "roles": roles})
+def create_key(
+    name: str, roles: Sequence[str], scope: Mapping[str, str] | None = None
+) -> Steps[views.KeyInfo]:
+    """Its `key` cannot be read again. With a scope, it sees and touches only that scope's work."""
+    body = {"name": name, "roles": roles, "scope": scope or {}}
+    return ask(views.KeyInfo, "POST", "keys", body=body)
 
 
 def keys() -> Steps[list[views.KeyInfo]]:
@@ -371,6 +385,10 @@ def batches(goals: Iterable[GoalBody]) -> Iterator[list[msgspec.Raw]]:
         size += len(goal)
     if batch:
         yield batch
+
+
+def pairs(scope: Mapping[str, str] | None) -> list[str]:
+    return [f"{name}={value}" for name, value in (scope or {}).items()]
 
 
 def _name(agent: AgentRef) -> str | None:

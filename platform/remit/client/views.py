@@ -29,7 +29,12 @@ class TaskSummary(Struct, frozen=True, kw_only=True):
     created_at: int | None = None
     error_code: str | None = None
     stranded: str | None = None
+    scope: dict[str, str] = {}
     parent_task_id: str | None = None
+    root_task_id: str | None = None
+    finished_at: int | None = None
+    total_cost_usd: float | None = None
+    """With its descendants, once it has ended."""
 
     @property
     def done(self) -> bool:
@@ -48,14 +53,11 @@ class Task(TaskSummary, frozen=True, kw_only=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
-    finished_at: int | None = None
     thread_id: str | None = None
-    scope: dict[str, str] = {}
     metadata: dict[str, str] = {}
     evidence: str | None = None
     criteria: list[Criterion] = []
     streams: bool = False
-    root_task_id: str | None = None
 
     @property
     def needs_person(self) -> bool:
@@ -75,18 +77,21 @@ class Task(TaskSummary, frozen=True, kw_only=True):
             "streams": progress.accepted.streams,
             "root_task_id": about.root_task_id,
             "parent_task_id": progress.parent.parent_task_id if progress.parent else None,
+            "total_cost_usd": progress.finished.total_cost_usd if progress.finished else None,
         }
         if result := progress.result(about):
             return cls(**facts, **structs.asdict(result))
+        requests = list(pending)  # A root's include those of its descendants.
+        waits = requests and progress.status == "running"
         return cls(
             task_id=about.task_id,
-            status=progress.status,
+            status="awaiting_approval" if waits else progress.status,
             agent=progress.agent(about) or None,
             requested_by=about.requested_by or None,
             stranded=progress.stranded or None,
             warnings=progress.warnings,
             tool_invocations=progress.invocations(),
-            requests=list(pending),
+            requests=requests,
             input_tokens=progress.input_tokens,
             output_tokens=progress.output_tokens,
             cost_usd=progress.cost_usd,
@@ -229,6 +234,18 @@ class KeyInfo(Struct, frozen=True):
     created_at: int
     revoked: bool
     key: str | None = None
+    scope: dict[str, str] = {}
+
+
+class Session(Struct, frozen=True):
+    """Who is calling, and what they may do."""
+
+    name: str
+    roles: list[str]
+    scope: dict[str, str]
+    local: bool
+    expires_at: int | None
+    may: list[str]
 
 
 class Page(Struct, Generic[T], frozen=True):

@@ -12,6 +12,7 @@ from remit.local.folder import Folder
 from remit.local.plan import Plan
 from remit.local.ports import Ports
 from remit.local.roster import Roster, end_leftovers
+from remit.local.sign_in import link
 from remit.local.supervisor import STOP_SECONDS, TICK_SECONDS, Supervisor
 
 IDLE_TICK_SECONDS = 0.1
@@ -73,6 +74,7 @@ def _note_standbys(plan: Plan) -> None:
 def _announce(plan: Plan, seconds: float) -> None:
     _say(
         f"Remit is ready ({seconds:.1f} s). Ctrl-C stops it.\n"
+        f"  Console          {link(plan.settings['gateway_url'], plan.settings['local_key'])}\n"
         f"  Gateway          {plan.settings['gateway_url']}\n"
         f"  Kafka            {plan.settings['bootstrap_servers']}\n"
         f"  Schema registry  {plan.settings['schema_registry_url']}\n"

@@ -12,15 +12,16 @@ from starlette.requests import ClientDisconnect
 from remit.errors import RemitError
 from remit.registry.client import RegistryUnavailable
 from remit_gateway.gateway import Gateway
+from remit_gateway.http import routes, session
 from remit_gateway.http.front import Front
-from remit_gateway.http.routes import router
 from remit_gateway.http.wire import SCHEMAS, problem
 from remit_gateway.problems import Refused, invalid, quoted, unavailable
 
 
 class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        key = {"type": "http", "scheme": "bearer", "description": "From `remit keys create`."}
+        source = "A key from `remit keys create`, or a token of the identity provider."
+        key = {"type": "http", "scheme": "bearer", "description": source}
         return super().openapi() | {
             "components": {"schemas": SCHEMAS, "securitySchemes": {"key": key}}
         }
@@ -30,7 +31,8 @@ def application(gateway: Gateway) -> FastAPI:
     # FastAPI's documentation pages load their scripts from another host.
     app = _Application(title="Remit", version=version("remit"), docs_url=None, redoc_url=None)
     app.state.gateway = gateway
-    app.include_router(router)
+    app.include_router(routes.router)
+    app.include_router(session.router)
     app.add_middleware(Front, settings=gateway.settings)
     for kind in RemitError, RequestValidationError, HTTPException, ClientDisconnect, Exception:
         app.add_exception_handler(kind, _explain)

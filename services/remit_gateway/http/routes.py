@@ -3,14 +3,17 @@
 from typing import Annotated, Literal
 from urllib.parse import unquote
 
-from fastapi import APIRouter, Query, Response
-from pydantic import AfterValidator
+from fastapi import APIRouter, Header, Query, Response
+from pydantic import AfterValidator, StringConstraints
 
 from remit.client import views
-from remit.client.bodies import BatchBody, ControlBody, DecisionBody, GoalBody, KeyBody
+from remit.client.bodies import BatchBody, ControlBody, DecisionBody, GoalBody
+from remit.client.oversight import NewKey
 from remit.client.views import Page, Status, Submission, Task
-from remit_gateway.http.wire import LINES, Authenticated, answer, described, lines
-from remit_gateway.model.queries import Paging
+from remit_gateway.http.wire import EVENTS, Authenticated, answer, described, events
+from remit_gateway.model.marks import Traits
+from remit_gateway.model.pages import END_OF_TIME
+from remit_gateway.model.queries import Paging, TaskFilter
 from remit_gateway.operations import (
     approvals,
     dead_letters,
@@ -30,8 +33,17 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[str | None, Query(description="From the previous answer.")]
 Wait = Annotated[float, Query(ge=0, le=60, description="The most seconds to wait.")]
 Search = Annotated[str | None, Query(description="Words of the name, description or category.")]
+Moment = Annotated[int, Query(ge=0, le=END_OF_TIME, description="Milliseconds since 1970.")]
+Pairs = Annotated[
+    list[Annotated[str, StringConstraints(pattern="^[^=]+=")]],
+    Query(default_factory=list, max_length=16, description="NAME=VALUE. May be repeated."),
+]
 
 router = APIRouter(prefix="/v1", generate_unique_id_function=lambda route: route.name)
+
+
+def scope_of(pairs: list[str]) -> dict[str, str]:
+    return dict(pair.split("=", 1) for pair in pairs)
 
 
 @router.post("/goals", **described(Submission, 202, GoalBody))
@@ -51,15 +63,22 @@ async def submit_goals(call: Authenticated) -> Response:
 @router.get("/tasks", **described(Page[views.TaskSummary]))
 async def list_tasks(
     call: Authenticated,
+    scope: Pairs,
+    search: Annotated[str, Query(description="Whole ids, agents, requesters or NAME=VALUE.")] = "",
     status: Status | None = None,
     agent: str | None = None,
+    requested_by: str | None = None,
+    parent: str | None = None,
     stranded: bool = False,
+    since: Moment = 0,
+    until: Moment = END_OF_TIME,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Response:
-    """Newest first."""
-    paging = Paging(limit, cursor)
-    return answer(await tasks.search(call.gateway, call.caller, paging, status, agent, stranded))
+    """Newest first. Root tasks, unless it asks for a parent's, the stranded, or one by its id."""
+    traits = Traits(scope_of(scope), requested_by, agent)
+    paging, wanted = Paging(limit, cursor), TaskFilter(status, stranded, parent, None, since, until)
+    return answer(await tasks.search(call.gateway, call.caller, paging, traits, wanted, search))
 
 
 @router.get("/tasks/{task_id}", **described(Task))
@@ -70,6 +89,14 @@ async def get_task(
     return answer(await tasks.get(call.gateway, call.caller, task_id, wait, receipt))
 
 
+@router.get("/tasks/{task_id}/tree", **described(Page[views.TaskSummary]))
+async def get_tree(
+    call: Authenticated, task_id: Id, limit: Limit = 1000, cursor: Cursor = None
+) -> Response:
+    """The task's root, then all its descendants, oldest first. `limit` counts those."""
+    return answer(await tasks.tree(call.gateway, call.caller, task_id, Paging(limit, cursor)))
+
+
 @router.get("/tasks/{task_id}/trail", **described(views.Trail))
 async def get_trail(
     call: Authenticated, task_id: Id, wait: Wait = 0, limit: Limit = 200, cursor: Cursor = None
@@ -78,16 +105,19 @@ async def get_trail(
     return answer(await trail.read(call.gateway, call.caller, task_id, Paging(limit, cursor), wait))
 
 
-@router.get("/tasks/{task_id}/stream", **described(views.StreamItem, media_type=LINES))
+@router.get("/tasks/{task_id}/stream", **described(views.StreamItem, media_type=EVENTS))
 async def stream_task(
     call: Authenticated,
     task_id: Id,
     wait: Wait = 60,
     cursor: Cursor = None,
     receipt: str | None = None,
+    last_event_id: Annotated[str | None, Header()] = None,
 ) -> Response:
-    """One item to a line. If the last is not `at_rest`, ask again with its cursor."""
-    return await lines(streams.follow(call.gateway, call.caller, task_id, cursor, receipt, wait))
+    """Server-sent events. If the last is not `at_rest`, ask again with its id."""
+    cursor = last_event_id or cursor  # A browser comes again with the same address.
+    batches = streams.follow(call.gateway, call.caller, task_id, cursor, receipt, wait)
+    return await events(call, batches)
 
 
 @router.post("/tasks/{task_id}/controls", **described(Task, 202, ControlBody))
@@ -133,8 +163,9 @@ async def list_agents(
 
 
 @router.get("/agents/{name}", **described(views.AgentInfo))
-async def get_agent(call: Authenticated, name: Id) -> Response:
-    return answer(await registry.agent(call.gateway, call.caller, name))
+async def get_agent(call: Authenticated, name: Id, digest: str | None = None) -> Response:
+    """Its latest definition, or the one of that digest."""
+    return answer(await registry.agent(call.gateway, call.caller, name, digest))
 
 
 @router.get("/tools", **described(Page[views.ToolInfo]))
@@ -155,12 +186,13 @@ async def list_approvals(
     call: Authenticated,
     status: Literal[RequestStatus, "all"] = "pending",
     task_id: str | None = None,
+    order: Literal["oldest", "newest"] = "oldest",
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Response:
-    """Oldest first."""
-    wanted, paging = None if status == "all" else status, Paging(limit, cursor)
-    return answer(await approvals.search(call.gateway, call.caller, paging, wanted, task_id))
+    """A root task's include those of its descendants."""
+    wanted = None if status == "all" else status, task_id, order == "newest"
+    return answer(await approvals.search(call.gateway, call.caller, Paging(limit, cursor), *wanted))
 
 
 @router.get("/approvals/{request_id}", **described(ApprovalRequest))
@@ -190,11 +222,12 @@ async def retry_dead_letter(call: Authenticated, letter_id: Id) -> Response:
     return Response(status_code=204)
 
 
-@router.post("/keys", **described(views.KeyInfo, 201, KeyBody))
+@router.post("/keys", **described(views.KeyInfo, 201, NewKey))
 async def create_key(call: Authenticated) -> Response:
     """The answer holds the key, which cannot be read again."""
-    body = await call.body(KeyBody)
-    return answer(await keys.create(call.gateway, call.caller, body.name, body.roles), 201)
+    body = await call.body(NewKey)
+    made = await keys.create(call.gateway, call.caller, body.name, body.roles, body.scope)
+    return answer(made, 201)
 
 
 @router.get("/keys", **described(Page[views.KeyInfo]))

@@ -21,7 +21,7 @@ from remit.codec import Codec
 from remit.log import Place
 from remit_gateway.kafka import Kafka
 from remit_gateway.model.database import Database, Offsets
-from remit_gateway.model.rows import FOLLOWED, Fetched, Rows, rows_of
+from remit_gateway.model.rows import FOLLOWED, Fetched, Rows, by_task, rows_of
 from remit_gateway.model.watches import Watch, Watches
 from remit_gateway.problems import unavailable
 from remit_schemas.topics import MIB, Topic
@@ -71,6 +71,10 @@ class Follower:
                 await self._keep_writing()
         finally:
             self.ready = False
+
+    def require_ready(self) -> None:
+        if not self.ready:
+            raise unavailable("The gateway is waiting for Kafka or PostgreSQL, or reading the log.")
 
     async def catch_up(self, *topics: Topic, committed: bool = True) -> None:
         """Returns once the read model holds all that these topics held when it was called.
@@ -150,7 +154,7 @@ class Follower:
                 continue
             self._pile[place] += records
             size += sum(r.serialized_value_size for r in records) + _RECORD_OVERHEAD * len(records)
-            self.watches.notify(topic.name, records)
+            self.watches.notify(topic.name, by_task(topic, records, self._codec))
         self._read |= positions
         self._pile_bytes += size
         if self._pile_bytes > _MAX_PILE_BYTES:

@@ -3,19 +3,33 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from remit.client.views import Page, Status, TaskSummary
+from remit.client.views import FINAL, Page, Status, TaskSummary
 from remit.clock import now
+from remit_gateway.access import Sight
 from remit_gateway.kafka import Position
-from remit_gateway.model.database import Database, columns
-from remit_gateway.model.rows import digest, letter_key, origin_of, thread_key
-from remit_gateway.problems import bad_cursor
+from remit_gateway.model.database import Database
+from remit_gateway.model.level_rows import series_of
+from remit_gateway.model.marks import Traits, array, digest, scope_of
+from remit_gateway.model.pages import END_OF_TIME, Listing, Where
+from remit_gateway.model.pages import Paging as Paging
+from remit_gateway.model.rows import letter_key, origin_of, thread_key
+from remit_gateway.model.writes import columns
 from remit_schemas import topics
 from remit_schemas.public import Goal
 from remit_schemas.topics import Topic
 
-_THREADS = """
-    *, exists (select from remit_gateway.turns where thread = threads.key and not ended) as busy
-    from remit_gateway.threads
+_SUMMARY = (
+    "key, at, shown, stranded, error_code, task_id, agent, requested_by, scope, parent, root, "
+    "cost, stated"
+)
+_THREAD = (
+    "*, exists (select from remit_gateway.turns where thread = threads.key and not ended) as busy"
+)
+_LEVELS = """
+    select at, agent, completed, failed, cancelled, escalations, cost, latencies
+    from remit_gateway.levels
+    where series = %s::text::uuid and step = %s and at >= %s and at < %s
+        and marks @> %s::text::uuid[] and agent = coalesce(%b, agent)
 """
 # In one statement, so that a task that ends meanwhile is in one part or the other.
 _TURNS = """
@@ -39,14 +53,19 @@ _CLAIM = """
 """
 
 
-class Paging(NamedTuple):
-    limit: int
-    cursor: str | None = None
+class TaskFilter(NamedTuple):
+    status: Status | None = None
+    stranded: bool = False
+    """Children are listed too, since each is migrated on its own."""
+    parent: str | None = None
+    task_id: str | None = None
+    since: int = 0
+    until: int = END_OF_TIME
 
 
 class Queries:
     def __init__(self, database: Database) -> None:
-        self._query = database.query
+        self._database, self._query = database, database.query
 
     async def tasks_by_id(self, task_ids: Iterable[str]) -> dict[str, Any]:
         return await self._by_id(
@@ -56,44 +75,55 @@ class Queries:
     async def sent_by_id(self, task_ids: Iterable[str]) -> dict[str, Any]:
         return await self._by_id("* from remit_gateway.sent where", task_ids)
 
-    async def note_sent(self, rows: Sequence[tuple[bytes, str, int, bytes, bytes]]) -> None:
+    async def note_sent(self, rows: Sequence[tuple[bytes, str, int, bytes, bytes, bytes]]) -> None:
         await self._query(
             "insert into remit_gateway.sent select * from unnest("
-            "%b::bytea[], %b::text[], %b::bigint[], %b::bytea[], %b::bytea[]) "
+            "%b::bytea[], %b::text[], %b::bigint[], %b::bytea[], %b::bytea[], %b::bytea[]) "
             "on conflict do nothing",
             *columns(sorted(rows)),  # In one order, so that two callers cannot deadlock.
         )
 
     async def tasks(
-        self,
-        paging: Paging,
-        status: Status | None,
-        agent: str | None,
-        stranded: bool,
-        requester: str | None,
+        self, paging: Paging, traits: Iterable[Traits], wanted: TaskFilter
     ) -> Page[TaskSummary]:
-        conditions: dict[str, object] = {
-            "status is not null": (),
-            "status = %s": status,
-            "agent = %s": agent and agent.encode(),
-            "requested_by = %s": requester and requester.encode(),
-            "stranded <> ''": () if stranded else None,
+        """Those that have all of these traits."""
+        marks, indexed = sorted({mark for each in traits for mark in each.marks("tasks")}), []
+        if wanted.stranded:
+            indexed.append(Where("stranded <> ''"))
+        for column, task_id in ("parent_key", wanted.parent), ("key", wanted.task_id):
+            if task_id is not None:
+                indexed.append(Where(f"{column} = %s", [digest(task_id)]))
+        of_roots, others = not indexed, []
+        if of_roots and wanted.status not in (None, "completed"):
             # Spelled out, so that the partial index serves a prepared statement too.
-            "status <> 'completed'": () if stranded or status not in (None, "completed") else None,
-        }
-        wanted = "key, at, status, stranded, error_code, task_id, agent, requested_by"
-        page = await self._page(f"{wanted} from remit_gateway.tasks", conditions, paging, "desc")
-        return Page([summary_of(row) for row in page.items], page.cursor)
+            text = "shown = %s and shown <> 'completed' and root_key is null"
+            indexed.append(Where(text, [wanted.status]))
+        elif wanted.status:
+            others.append(Where("shown = %s", [wanted.status]))
+        if not (indexed or marks):
+            indexed.append(Where("root_key is null"))
+        period = wanted.since, wanted.until
+        listing = Listing("tasks", marks, indexed, others, of_roots, _SUMMARY, *period)
+        return await self._summaries(listing, paging)
 
-    async def threads(self, paging: Paging, agent: str | None, requester: str | None) -> Page[Any]:
-        conditions = {
-            "agent = %s": agent and agent.encode(),
-            "requested_by = %s": requester and requester.encode(),
-        }
-        return await self._page(_THREADS, conditions, paging, "desc")
+    async def descendants(self, paging: Paging, root_id: str) -> Page[TaskSummary]:
+        below = [Where("root_key = %s", [digest(root_id)])]
+        listing = Listing("tasks", indexed=below, columns=_SUMMARY, newest_first=False)
+        return await self._summaries(listing, paging)
+
+    async def levels(
+        self, scope: Mapping[str, str], agent: str | None, step: int, since: int, until: int
+    ) -> list[Any]:
+        (series, marks), name = series_of(scope), None if agent is None else agent.encode()
+        return await self._query(_LEVELS, series, step, since, until, array(marks), name)
+
+    async def threads(self, paging: Paging, traits: Traits) -> Page[Any]:
+        listing = Listing("threads", traits.marks("threads"), columns=_THREAD)
+        return await listing.page(self._database, paging)
 
     async def threads_by_id(self, thread_ids: Iterable[str]) -> dict[str, Any]:
-        return await self._by_id(f"{_THREADS} where", thread_ids, thread_key)
+        source = f"{_THREAD} from remit_gateway.threads where"
+        return await self._by_id(source, thread_ids, thread_key)
 
     async def turns(self, thread: bytes, after: int, ended: int, queued: int) -> list[Any]:
         """At most so many that have ended, then so many that have not."""
@@ -112,33 +142,35 @@ class Queries:
         return {g.thread_id or "": g.requested_by if k in won else None for k, g in keyed.items()}
 
     async def requests(
-        self,
-        paging: Paging,
-        *,
-        status: str | None = None,
-        task_id: str | None = None,
-        request_id: str | None = None,
-        requester: str | None = None,
+        self, paging: Paging, traits: Traits, status: str | None, newest_first: bool
     ) -> Page[Position]:
-        named = {"task": task_id, "key": request_id, "requester": requester}
-        conditions: dict[str, object] = {"status = %s": status}
-        conditions |= {f"{c} = %s": digest(name) for c, name in named.items() if name is not None}
-        page = await self._page("* from remit_gateway.requests", conditions, paging, "asc")
+        indexed = [Where("status = %s", [status])] if status else []
+        listing = Listing("requests", traits.marks("requests"), indexed, newest_first=newest_first)
+        page = await listing.page(self._database, paging)
         return Page([_position(topics.REQUESTS, row) for row in page.items], page.cursor)
 
-    async def letters(self, paging: Paging) -> Page[tuple[Position, int]]:
-        page = await self._page("* from remit_gateway.letters", {}, paging, "desc")
+    async def request(self, request_id: str) -> list[Position]:
+        rows = await self._by_id("* from remit_gateway.requests where", [request_id])
+        return [_position(topics.REQUESTS, row) for row in rows.values()]
+
+    async def pending(self, task_id: str) -> list[Position]:
+        """Oldest first, and for a root with those of its descendants."""
+        whose = "select * from remit_gateway.requests where status = 'pending' and "
+        key = digest(task_id)
+        rows = await self._query(f"{whose} task = %s union all {whose} root = %s", key, key)
+        rows.sort(key=lambda row: (row.at, row.key))
+        return [_position(topics.REQUESTS, row) for row in rows]
+
+    async def letters(self, paging: Paging, traits: Traits) -> Page[tuple[Position, int]]:
+        page = await Listing("letters", traits.marks("letters")).page(self._database, paging)
         found = [(_position(topics.DEAD_LETTERS, row), row.at) for row in page.items]
         return Page(found, page.cursor)
 
-    async def letters_about(self, origin: Position) -> list[Position]:
-        statement = "select * from remit_gateway.letters where origin = %s"
-        rows = await self._query(statement, origin_of(origin))
-        return [_position(topics.DEAD_LETTERS, row) for row in rows]
+    async def letters_about(self, origin: Position, traits: Traits) -> list[Position]:
+        return await self._letters("origin", origin_of(origin), traits)
 
-    async def has_letter(self, position: Position) -> bool:
-        key = letter_key(position.partition, position.offset)
-        return bool(await self._query("select at from remit_gateway.letters where key = %s", key))
+    async def letter(self, partition: int, offset: int, traits: Traits) -> list[Position]:
+        return await self._letters("key", letter_key(partition, offset), traits)
 
     async def erased(self, key_ids: Iterable[str]) -> set[str]:
         test, keys = _one_or_any(list(key_ids))
@@ -153,21 +185,15 @@ class Queries:
         rows = await self._query(f"select {source} key = {test}", keys)
         return {ids[row.key]: row for row in rows}
 
-    async def _page(
-        self, source: str, conditions: Mapping[str, object], paging: Paging, order: str
-    ) -> Page[Any]:
-        """A condition whose value is None is left out, and one with `()` takes no value."""
-        used = {text: value for text, value in conditions.items() if value is not None}
-        values = [value for value in used.values() if value != ()]
-        where = ["true", *used]
-        if paging.cursor:
-            where.append(f"(at, key) {'<' if order == 'desc' else '>'} (%s, %s)")
-            values += _after(paging.cursor)
-        statement = f"select {source} where {' and '.join(where)} order by at {order}, key {order}"
-        rows = await self._query(f"{statement} limit %s", *values, paging.limit + 1)
-        if len(rows) <= paging.limit:
-            return Page(rows)
-        return Page(rows[:-1], f"{rows[-2].at:x}.{rows[-2].key.hex()}")
+    async def _letters(self, column: str, value: bytes, traits: Traits) -> list[Position]:
+        where = f"{column} = %s and marks @> %s::text::uuid[]"
+        marks = array(traits.marks("letters"))
+        rows = await self._query(f"select * from remit_gateway.letters where {where}", value, marks)
+        return [_position(topics.DEAD_LETTERS, row) for row in rows]
+
+    async def _summaries(self, listing: Listing, paging: Paging) -> Page[TaskSummary]:
+        page = await listing.page(self._database, paging)
+        return Page([summary_of(row) for row in page.items], page.cursor)
 
 
 def _one_or_any(values: list[Any]) -> tuple[str, Any]:
@@ -175,25 +201,27 @@ def _one_or_any(values: list[Any]) -> tuple[str, Any]:
     return ("%b", values[0]) if len(values) == 1 else ("any(%b)", values)
 
 
-def _after(cursor: str) -> tuple[int, bytes]:
-    at, _, key = cursor.partition(".")
-    try:
-        return int(at, 16), bytes.fromhex(key)
-    except ValueError:
-        raise bad_cursor() from None
-
-
 def _position(topic: Topic, row: Any) -> Position:
     return Position(topic.name, row.part, row.place)
+
+
+def sees(sight: Sight, row: Any) -> bool:
+    """For the row of a task, a sent goal or a thread."""
+    return sight.covers(row.requested_by.decode(), scope_of(row.scope))
 
 
 def summary_of(row: Any) -> TaskSummary:
     return TaskSummary(
         task_id=row.task_id.decode(),
-        status=row.status,
+        status=row.shown,
         agent=row.agent.decode() or None,
         requested_by=row.requested_by.decode() or None,
         created_at=row.at,
         error_code=row.error_code.decode() or None,
         stranded=row.stranded.decode() or None,
+        scope=scope_of(row.scope),
+        parent_task_id=row.parent and row.parent.decode(),
+        root_task_id=(row.root or row.task_id).decode(),
+        finished_at=row.stated if row.shown in FINAL else None,
+        total_cost_usd=row.cost,
     )

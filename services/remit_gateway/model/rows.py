@@ -1,26 +1,27 @@
-"""From the log's records to the read model's rows, with no I/O and as little decoding as will do.
+"""From the log's records to the read model's rows, with no I/O.
 
 The rows must not depend on where batches begin and end, or a rebuild would give other answers.
-Rows hold no content. Text from outside is kept as bytes, and looked up by a digest, so neither a
-NUL nor its length can make PostgreSQL refuse a row.
+They hold no content, and keep text from outside as bytes.
 """
 
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from hashlib import blake2b
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
-from remit.codec import Codec
+from remit.codec import Codec, Undecodable
 from remit.entries import erased_by
 from remit.log import Place
 from remit_gateway.kafka import Position
+from remit_gateway.model.level_rows import LevelRows
+from remit_gateway.model.marks import Traits, array, digest
+from remit_gateway.model.task_rows import task_row
 from remit_gateway.model.thread_rows import ThreadRows
 from remit_schemas import topics
-from remit_schemas.avro import full_name
-from remit_schemas.events import Entry, executor
 from remit_schemas.events.threads import THREAD_STREAM
+from remit_schemas.topics import Topic
 
 EXECUTOR = topics.EVENTS["executor"]
 MEMORY = topics.EVENTS["memory"]
@@ -32,12 +33,7 @@ FOLLOWED = (*TRAIL, topics.REQUESTS, topics.DEAD_LETTERS)
 _NUMBERS = {topic.name: number for number, topic in enumerate(TRAIL)}
 _POSITION = struct.Struct("<BHQ")
 _THREAD = THREAD_STREAM.encode()
-_ACCEPTED = full_name(executor.TaskAccepted)
-_IMPLIED = {
-    _ACCEPTED: "scheduled",
-    full_name(executor.TaskAdmitted): "running",
-}
-_STATED = {full_name(executor.StatusChanged), full_name(executor.TaskFinished)}
+_NO_TASKS = (_THREAD, b"remit:fleet/", b"remit:schedule/")
 
 
 class Fetched(Protocol):
@@ -47,16 +43,6 @@ class Fetched(Protocol):
     value: bytes | None
 
 
-class State(NamedTuple):
-    status: str | None = None
-    stranded: bytes | None = None
-    error_code: bytes | None = None
-    task_id: bytes | None = None
-    agent: bytes | None = None
-    requested_by: bytes | None = None
-    stated: int | None = None
-
-
 @dataclass
 class Rows:
     tasks: list[tuple[Any, ...]] = field(default_factory=list)
@@ -64,18 +50,11 @@ class Rows:
     letters: list[tuple[Any, ...]] = field(default_factory=list)
     erased: list[str] = field(default_factory=list)
     threads: ThreadRows = field(default_factory=ThreadRows)
-
-
-def digest(name: str | None) -> bytes:
-    return _digest((name or "").encode())
+    levels: LevelRows = field(default_factory=LevelRows)
 
 
 def thread_key(thread_id: str) -> bytes:
     return digest(THREAD_STREAM + thread_id)
-
-
-def _digest(name: bytes) -> bytes:
-    return blake2b(name, digest_size=16).digest()
 
 
 def unpack(positions: bytes) -> Iterator[Position]:
@@ -99,78 +78,53 @@ def rows_of(batch: Mapping[Place, Iterable[Fetched]], codec: Codec) -> Rows:
                     continue
                 if topic == MEMORY.name:
                     rows.erased += erased_by(record.value, codec)
-                if not key.startswith(_THREAD):
+                if not key.startswith(_NO_TASKS):
                     positions[key] += _POSITION.pack(number, partition, record.offset)
                     if is_executor:
                         entries[key].setdefault(partition, []).append(record.value)
-                elif is_executor:
+                elif is_executor and key.startswith(_THREAD):
                     entry, size = codec.decode(EXECUTOR, record.value), len(record.value)
                     position = Position(topic, partition, record.offset)
-                    rows.threads.add(_digest(key), entry, position, size)
+                    rows.threads.add(digest(key), entry, position, size)
     for key, packed in positions.items():
-        runs = entries[key].values()
-        at = max(filter(None, (_accepted_at(key, run, codec) for run in runs)), default=None)
-        states = (_state(run, codec) for run in runs)
-        state = max(states, key=lambda state: state.stated or 0, default=State())
-        rows.tasks.append((_digest(key), packed, at, *state))
+        birth, state = task_row(key, entries[key].values(), codec, rows.levels)
+        rows.tasks.append((digest(key), packed, *birth, *state))
     return rows
 
 
-def last_status(entry: Entry) -> tuple[str, dict[str, Any]] | None:
-    """The status that an entry leaves its task in, if it sets one, and that event's facts."""
-    for name, facts in reversed(entry.events):
-        if status := facts["status"] if name in _STATED else _IMPLIED.get(name):
-            return status, facts
-    return None
-
-
-def _state(values: list[bytes], codec: Codec) -> State:
-    """Reads backwards, so a task that ended within the batch costs one entry."""
-    for value in reversed(values):
-        entry = codec.decode(EXECUTOR, value)
-        if found := last_status(entry):
-            (status, facts), about = found, entry.about
-            return State(
-                status,
-                facts.get("stranded", "").encode(),
-                facts.get("error_code", "").encode(),
-                about.task_id.encode(),
-                about.agent.encode(),
-                about.requested_by.encode(),
-                entry.at,
-            )
-    return State()
-
-
-def _accepted_at(stream: bytes, values: list[bytes], codec: Codec) -> int | None:
-    """When the last task of this id began. It is the first status of its stream.
-
-    A stream's own beginning does not tell: the partition that forwards to a thread has one too.
-    """
-    first = stream + b"\0"  # How Avro writes the stream and a seq of 0, after 6 to 10 bytes.
-    found, is_looking = None, True
-    for value in values:
-        if is_looking or first in value[6 : 10 + len(first)]:
-            entry = codec.decode(EXECUTOR, value)
-            is_looking = last_status(entry) is None
-            if any(name == _ACCEPTED for name, _ in entry.events):
-                found = entry.at
-    return found
+def by_task(
+    topic: Topic, records: Iterable[Fetched], codec: Codec
+) -> Iterator[tuple[bytes | None, Fetched]]:
+    """Each record under its key. A request comes under its task's id, and under its root's."""
+    for record in records:
+        if topic is not topics.REQUESTS:
+            yield record.key, record
+        elif record.value:
+            request = codec.decode(topic, record.value)
+            for task_id in filter(None, {request.task_id, request.root_task_id}):
+                yield task_id.encode(), record
 
 
 def _request(partition: int, record: Fetched, codec: Codec) -> tuple[bytes, tuple[Any, ...] | None]:
-    key = _digest(record.key or b"")
+    key = digest(record.key)
     if record.value is None:
         return key, None
     request = codec.decode(topics.REQUESTS, record.value)
-    task, requester = digest(request.task_id), digest(request.requested_by)
-    return key, (key, task, requester, request.status, request.created_at, partition, record.offset)
+    task_id = request.task_id or ""
+    above = [root] if (root := request.root_task_id) and root != task_id else []
+    traits = Traits(request.scope, request.requested_by or "", tasks=(task_id, *above))
+    whose = digest(task_id), digest(root) if above else None, array(traits.marks("requests"))
+    return key, (key, *whose, request.status, request.created_at, partition, record.offset)
 
 
 def _letter(partition: int, record: Fetched, codec: Codec) -> tuple[Any, ...]:
-    letter = codec.decode(topics.DEAD_LETTERS, record.value)
+    letter, scope = codec.decode(topics.DEAD_LETTERS, record.value), {}
+    if letter.topic == topics.GOALS.name:  # Any other belongs to no scope.
+        with suppress(Undecodable):
+            scope = codec.decode(topics.GOALS, letter.value).scope
     origin = origin_of(Position(letter.topic, letter.partition, letter.offset))
-    return letter_key(partition, record.offset), origin, record.timestamp, partition, record.offset
+    key, marks = letter_key(partition, record.offset), array(Traits(scope).marks("letters"))
+    return key, origin, marks, record.timestamp, partition, record.offset
 
 
 def letter_key(partition: int, offset: int) -> bytes:

@@ -6,43 +6,83 @@ create schema remit_gateway;
 create table remit_gateway.progress (offsets jsonb not null);
 insert into remit_gateway.progress values ('{}');
 
--- A row has no status until the executor has accepted its goal.
+-- The rows of each mark, in order of time: see marks.py. Of tasks, it has only the roots.
+create table remit_gateway.listings (mark uuid, at bigint, key bytea, primary key (mark, at, key));
+
+-- A row has no status until the executor has accepted its goal. A root has no `root`.
 create table remit_gateway.tasks (
     key bytea primary key,
     positions bytea not null,
     at bigint,
+    parent bytea,
+    parent_key bytea,
     status text,
     stranded bytea,
     error_code bytea,
     task_id bytea,
     agent bytea,
     requested_by bytea,
-    stated bigint
+    scope bytea,
+    marks uuid[],
+    root bytea,
+    root_key bytea,
+    cost double precision,
+    stated bigint,
+    waits_below boolean not null default false,
+    shown text generated always as (
+        case when waits_below and status = 'running' then 'awaiting_approval' else status end
+    ) stored
 );
-create index on remit_gateway.tasks (at, key);
-create index on remit_gateway.tasks (status, at, key) where status <> 'completed';
+create index on remit_gateway.tasks (at, key) where root_key is null;
+create index on remit_gateway.tasks (shown, at, key) where shown <> 'completed' and root_key is null;
+create index on remit_gateway.tasks (at, key) where stranded <> '';
+create index on remit_gateway.tasks (parent_key, at, key) where parent_key is not null;
+create index on remit_gateway.tasks (root_key, at, key) where root_key is not null;
 
+-- `root` is null for a root's own.
 create table remit_gateway.requests (
     key bytea primary key,
     task bytea not null,
-    requester bytea not null,
+    root bytea,
+    marks uuid[] not null,
     status text not null,
     at bigint not null,
     part integer not null,
     place bigint not null
 );
-create index on remit_gateway.requests (task);
+create index on remit_gateway.requests (task) where status = 'pending';
+create index on remit_gateway.requests (root) where status = 'pending';
 create index on remit_gateway.requests (status, at, key);
+create index on remit_gateway.requests (at, key);
 
 create table remit_gateway.letters (
     key bytea primary key,
     origin bytea not null,
+    marks uuid[] not null,
     at bigint not null,
     part integer not null,
     place bigint not null
 );
 create index on remit_gateway.letters (origin);
 create index on remit_gateway.letters (at, key);
+
+-- The tasks of one agent that ended in one minute, hour or day: see level_rows.py.
+create table remit_gateway.levels (
+    series uuid,
+    step integer,
+    at bigint,
+    cell bytea,
+    agent bytea not null,
+    marks uuid[] not null,
+    completed bigint not null,
+    failed bigint not null,
+    cancelled bigint not null,
+    escalations bigint not null,
+    cost double precision not null,
+    latencies bigint[] not null,
+    primary key (series, step, at, cell)
+);
+create index on remit_gateway.levels (step, at);
 
 -- Keys that were deleted. Kafka still has each until its topic is next compacted.
 create table remit_gateway.erased (key_id text primary key);
@@ -53,7 +93,8 @@ create table remit_gateway.sent (
     receipt text not null,
     at bigint not null,
     agent bytea not null,
-    requested_by bytea not null
+    requested_by bytea not null,
+    scope bytea not null
 );
 
 -- `part` and `place` say where its opening lies.
@@ -65,6 +106,8 @@ create table remit_gateway.threads (
     thread_id bytea,
     agent bytea,
     requested_by bytea,
+    scope bytea,
+    marks uuid[],
     part integer,
     place bigint
 );

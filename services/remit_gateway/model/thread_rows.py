@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from remit_gateway.kafka import Position
+from remit_gateway.model.marks import Traits, array, packed_scope
 from remit_schemas.avro import full_name
 from remit_schemas.events import Entry, threads
 
@@ -27,6 +28,8 @@ class ThreadRow(NamedTuple):
     thread_id: bytes | None = None
     agent: bytes | None = None
     requested_by: bytes | None = None
+    scope: bytes | None = None
+    marks: str | None = None
     part: int | None = None
     place: int | None = None
 
@@ -59,9 +62,7 @@ class ThreadRows:
                 continue
             row = self.threads.get(key, ThreadRow(key, entry.at))
             if name == _OPENED:
-                thread_id = entry.stream.removeprefix(threads.THREAD_STREAM).encode()
-                who = entry.about.agent.encode(), entry.about.requested_by.encode()
-                row = ThreadRow(key, entry.at, None, facts["at"], thread_id, *who, *place)
+                row = _opened(key, entry, facts["at"], *place)
             elif name in (_QUEUED, _ENDED):
                 self._turn(
                     TurnRow(key, seq, facts["task_id"].encode(), name == _ENDED, *place, size)
@@ -82,3 +83,10 @@ class ThreadRows:
         self.threads.pop(key, None)
         self.queued = {name: turn for name, turn in self.queued.items() if turn.thread != key}
         self.ended = [turn for turn in self.ended if turn.thread != key]
+
+
+def _opened(key: bytes, entry: Entry, at: int, part: int, place: int) -> ThreadRow:
+    about, thread_id = entry.about, entry.stream.removeprefix(threads.THREAD_STREAM)
+    marks = array(Traits(about.scope, about.requested_by, about.agent).marks("threads"))
+    who = about.agent.encode(), about.requested_by.encode(), packed_scope(about.scope), marks
+    return ThreadRow(key, entry.at, None, at, thread_id.encode(), *who, part, place)

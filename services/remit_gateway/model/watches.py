@@ -63,13 +63,13 @@ class Watches:
     def any_on(self, topic: str) -> bool:
         return bool(self._by_topic.get(topic))
 
-    def notify(self, topic: str, records: Iterable[Fetched]) -> None:
+    def notify(self, topic: str, records: Iterable[tuple[bytes | None, Fetched]]) -> None:
         if keys := self._by_topic.get(topic):
             for watch in keys.get(None, ()):
                 watch.changed.set()
-            for record in records:
-                if record.key and record.key in keys:
-                    for watch, matters in keys[record.key].items():
+            for key, record in records:
+                if key and key in keys:
+                    for watch, matters in keys[key].items():
                         if not watch.changed.is_set() and matters(record):
                             watch.changed.set()
 

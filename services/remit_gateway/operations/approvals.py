@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 
 from remit.client.views import Page, Ruling
-from remit_gateway.access import Caller, May
+from remit_gateway.access import Caller, May, Sight
 from remit_gateway.gateway import Gateway
+from remit_gateway.model.marks import Traits
 from remit_gateway.model.queries import Paging
 from remit_gateway.model.rows import EXECUTOR, unpack
 from remit_gateway.problems import Refused, not_found
@@ -24,32 +25,35 @@ async def search(
     paging: Paging,
     status: RequestStatus | None = None,
     task_id: str | None = None,
+    newest_first: bool = False,
 ) -> Page[ApprovalRequest]:
-    requester = caller.require(May.READ)
+    """A root's requests include those of its descendants."""
+    sight = caller.require(May.READ)
     await gateway.follower.catch_up(REQUESTS)
-    page = await gateway.queries.requests(
-        paging, status=status, task_id=task_id, requester=requester
-    )
+    traits = Traits(sight.scope, sight.requester, tasks=() if task_id is None else (task_id,))
+    page = await gateway.queries.requests(paging, traits, status, newest_first)
     return Page(await gateway.history.in_order(page.items), page.cursor)
 
 
 async def get(gateway: Gateway, caller: Caller, request_id: str) -> ApprovalRequest:
-    requester = caller.require(May.READ)
+    sight = caller.require(May.READ)
     await gateway.follower.catch_up(REQUESTS)
-    return _visible(await _find(gateway, request_id), request_id, requester)
+    return _visible(await _find(gateway, request_id), request_id, sight)
 
 
 async def decide(
     gateway: Gateway, caller: Caller, decision: ApprovalDecision, wait: float
 ) -> Ruling:
     """Waits up to `wait` seconds for the ruling. The decision needs a `decision_id`."""
-    requester, request_id = caller.require(May.DECIDE), decision.request_id
+    sight, request_id = caller.require(May.DECIDE), decision.request_id
     decision = msgspec.structs.replace(decision, approver=caller.name, roles=list(caller.roles))
     await gateway.follower.catch_up(REQUESTS)
     found = await _find(gateway, request_id)
-    if found is None:  # It is refused all the same, but auditors get to see the attempt.
+    # It is refused all the same, but auditors get to see the attempt. Not from one who is bound
+    # to a scope, since the id might be that of another scope's request by the time it arrives.
+    if found is None and not sight.scope:
         await gateway.publish(DECISIONS, [(request_id, decision)])
-    request = _visible(found, request_id, requester)
+    request = _visible(found, request_id, sight)
     task_id = request.task_id or ""
     with gateway.follower.watches.watch() as watch:
         watch.add(_APPROVALS, task_id)
@@ -69,12 +73,12 @@ async def decide(
 
 
 async def _find(gateway: Gateway, request_id: str) -> ApprovalRequest | None:
-    page = await gateway.queries.requests(Paging(1), request_id=request_id)
-    return next(iter(await gateway.history.in_order(page.items)), None)
+    positions = await gateway.queries.request(request_id)
+    return next(iter(await gateway.history.in_order(positions)), None)
 
 
-def _visible(request: ApprovalRequest | None, name: str, requester: str | None) -> ApprovalRequest:
-    if request is None or requester not in (None, request.requested_by):
+def _visible(request: ApprovalRequest | None, name: str, sight: Sight) -> ApprovalRequest:
+    if request is None or not sight.covers(request.requested_by, request.scope):
         raise not_found("request", name, "approvals list")
     return request
 

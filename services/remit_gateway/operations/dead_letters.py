@@ -7,6 +7,7 @@ from remit.log import Outgoing
 from remit_gateway.access import Caller, May
 from remit_gateway.gateway import Gateway
 from remit_gateway.kafka import Position
+from remit_gateway.model.marks import Traits
 from remit_gateway.model.queries import Paging
 from remit_gateway.problems import Refused, not_found
 from remit_schemas import topics
@@ -17,9 +18,9 @@ _INPUTS = {topic.name for topic in topics.ALL.values() if topic.kind is Kind.INP
 
 
 async def search(gateway: Gateway, caller: Caller, paging: Paging) -> Page[Letter]:
-    caller.require(May.AUDIT)
+    sight = caller.require(May.AUDIT)
     await gateway.follower.catch_up(DEAD_LETTERS)
-    page = await gateway.queries.letters(paging)
+    page = await gateway.queries.letters(paging, Traits(sight.scope))
     times = dict(page.items)
     found = {
         position: _view(position, times[position], letter)
@@ -30,11 +31,10 @@ async def search(gateway: Gateway, caller: Caller, paging: Paging) -> Page[Lette
 
 async def retry(gateway: Gateway, caller: Caller, letter_id: str) -> None:
     """The letter stays on its topic. If the cause does too, the input comes back as a new one."""
-    caller.require(May.ADMINISTER)
+    traits = Traits(caller.require(May.ADMINISTER).scope)
     await gateway.follower.catch_up(DEAD_LETTERS)
     match = re.fullmatch(r"([0-9]{1,4})-([0-9]{1,18})", letter_id)
-    position = match and Position(DEAD_LETTERS.name, int(match[1]), int(match[2]))
-    known = [position] if position and await gateway.queries.has_letter(position) else []
+    known = await gateway.queries.letter(int(match[1]), int(match[2]), traits) if match else []
     letters = await gateway.history.in_order(known)
     if not letters:
         raise not_found("dead letter", letter_id, "dead-letters list")

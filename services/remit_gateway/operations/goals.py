@@ -7,7 +7,7 @@ rest, a receipt lets a later look at the task find out.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from remit.client.views import FINAL, Submission
 from remit.clock import now
@@ -15,7 +15,8 @@ from remit.fingerprints import content_of
 from remit_gateway.access import Caller, May
 from remit_gateway.gateway import Gateway
 from remit_gateway.kafka import Position
-from remit_gateway.model.rows import EXECUTOR, digest, unpack
+from remit_gateway.model.marks import digest, packed_scope
+from remit_gateway.model.rows import EXECUTOR, unpack
 from remit_gateway.operations import threads
 from remit_gateway.problems import Refused, invalid, quoted
 from remit_schemas.events.executor import TaskAccepted
@@ -52,23 +53,29 @@ class _Known(NamedTuple):
 async def submit_one(gateway: Gateway, caller: Caller, goal: Goal) -> Submission:
     (submission,) = await submit(gateway, caller, [goal])
     if submission.outcome == "conflict":
-        raise Refused(
-            409,
-            "goal_id_conflict",
-            f"The id {quoted(goal.goal_id)} belongs to a goal with other content or another "
-            "requester, so nothing was started.",
-            "Give this goal an id of its own.",
-        )
+        raise conflict(goal.goal_id)
     return submission
 
 
+def conflict(goal_id: str) -> Refused:
+    return Refused(
+        409,
+        "goal_id_conflict",
+        f"The id {quoted(goal_id)} belongs to a goal with other content or another requester, so "
+        "nothing was started.",
+        "Give this goal an id of its own.",
+    )
+
+
 async def submit(gateway: Gateway, caller: Caller, goals: Sequence[Goal]) -> list[Submission]:
-    requester = caller.require(May.SUBMIT)
+    sight = caller.require(May.SUBMIT)
+    if len(goals) > 1:  # The request has paid for one.
+        gateway.door.limits.charge(caller, len(goals) - 1)
     for goal in goals:
         if goal.goal_id.startswith(_RESERVED):
             detail = f"The id {quoted(goal.goal_id)} begins with {_RESERVED!r}, as only Remit's do."
             raise Refused(400, "id_reserved", detail, "Give the goal another id.")
-    goals = [msgspec.structs.replace(goal, requested_by=caller.name) for goal in goals]
+    goals = [replace(g, requested_by=caller.name, scope=caller.confine(g.scope)) for g in goals]
     prints = [gateway.vault.digest(content_of(goal)) for goal in goals]
     known = await _known(gateway, {goal.goal_id for goal in goals})
     fresh: dict[int, Goal] = {}
@@ -76,7 +83,7 @@ async def submit(gateway: Gateway, caller: Caller, goals: Sequence[Goal]) -> lis
         old = known.get(goal.goal_id)
         if old is None or (old.may_be_reused and old.fingerprint != prints[index]):
             fresh[index], known[goal.goal_id] = goal, _Known(prints[index])
-    await threads.require_own(gateway, list(fresh.values()), requester)
+    await threads.require_own(gateway, list(fresh.values()), sight)
     positions = await gateway.publish(GOALS, [(goal.goal_id, goal) for goal in fresh.values()])
     for (index, goal), position in zip(fresh.items(), positions, strict=True):
         known[goal.goal_id] = _Known(prints[index], str(Receipt(position, prints[index])))
@@ -92,9 +99,9 @@ async def submit(gateway: Gateway, caller: Caller, goals: Sequence[Goal]) -> lis
     ]
 
 
-def _sent(goal: Goal, known: _Known) -> tuple[bytes, str, int, bytes, bytes]:
-    agent, requester = goal.agent or "", goal.requested_by or ""
-    return digest(goal.goal_id), known.receipt, now(), agent.encode(), requester.encode()
+def _sent(goal: Goal, known: _Known) -> tuple[bytes, str, int, bytes, bytes, bytes]:
+    whose = (goal.agent or "").encode(), (goal.requested_by or "").encode()
+    return digest(goal.goal_id), known.receipt, now(), *whose, packed_scope(goal.scope)
 
 
 async def _known(gateway: Gateway, task_ids: set[str]) -> dict[str, _Known]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from remit.client.views import AgentInfo, Page, ToolInfo
-from remit_gateway.access import Caller, May
+from remit_gateway.access import Caller, May, Sight
 from remit_gateway.gateway import Gateway
 from remit_gateway.model.queries import Paging
 from remit_gateway.problems import not_found
@@ -27,18 +27,25 @@ class Wanted(NamedTuple):
 async def agents(
     gateway: Gateway, caller: Caller, paging: Paging, wanted: Wanted
 ) -> Page[AgentInfo]:
-    requester = caller.require(May.READ)
+    sight = caller.require(May.READ)
     await gateway.follower.catch_up(DEFINITIONS)
-    page = _page(gateway.agents.by_name, paging, wanted)
-    return Page([_agent(definition, requester) for definition in page.items], page.cursor)
+    # A name with a slash is that of a part of a team or a workflow.
+    whole = {name: each for name, each in gateway.agents.by_name.items() if "/" not in name}
+    page = _page(whole, paging, wanted)
+    return Page([_agent(definition, sight) for definition in page.items], page.cursor)
 
 
-async def agent(gateway: Gateway, caller: Caller, name: str) -> AgentInfo:
-    requester = caller.require(May.READ)
+async def agent(
+    gateway: Gateway, caller: Caller, name: str, digest: str | None = None
+) -> AgentInfo:
+    """Its latest definition, or the one that a task has pinned."""
+    sight = caller.require(May.READ)
     await gateway.follower.catch_up(DEFINITIONS)
-    if name not in gateway.agents.by_name:
+    known = gateway.agents
+    found = known.by_key.get(digest) if digest else known.by_name.get(name)
+    if found is None or found.name != name or ("/" in name and not digest):
         raise not_found("agent", name, "agents list")
-    return _agent(gateway.agents.by_name[name], requester)
+    return _agent(found, sight)
 
 
 async def tools(gateway: Gateway, caller: Caller, paging: Paging, wanted: Wanted) -> Page[ToolInfo]:
@@ -56,7 +63,7 @@ def _page(by_name: Mapping[str, T], paging: Paging, wanted: Wanted) -> Page[T]:
     return Page(found[: paging.limit], found[paging.limit - 1].name if more else None)
 
 
-def _agent(definition: AgentDefinition, requester: str | None) -> AgentInfo:
+def _agent(definition: AgentDefinition, sight: Sight) -> AgentInfo:
     return AgentInfo(
         name=definition.name,
         version=definition.version or None,
@@ -66,7 +73,9 @@ def _agent(definition: AgentDefinition, requester: str | None) -> AgentInfo:
         tools=[*(spec.name for spec in definition.tools), *definition.tool_patterns],
         output_schema=definition.output_schema or None,
         digest=definition.digest,
-        system=definition.system if requester is None else None,
+        system=definition.system if sight.requester is None else None,
+        kind=definition.kind,
+        graph=definition.graph,
     )
 
 

@@ -9,10 +9,11 @@ from msgspec.structs import asdict
 
 from remit.client.views import Page, Thread, ThreadSummary, ThreadTask
 from remit.conversation import messages_of
-from remit_gateway.access import Caller, May
+from remit_gateway.access import Caller, May, Sight
 from remit_gateway.gateway import Gateway
 from remit_gateway.kafka import Position
-from remit_gateway.model.queries import Paging, summary_of
+from remit_gateway.model.marks import Traits
+from remit_gateway.model.queries import Paging, sees, summary_of
 from remit_gateway.model.rows import EXECUTOR, MEMORY
 from remit_gateway.problems import Refused, bad_cursor, not_found, quoted
 from remit_schemas.events.threads import THREAD_STREAM, ThreadOpened, TurnEnded
@@ -26,17 +27,17 @@ _ALL_QUEUED = 10_000
 async def search(
     gateway: Gateway, caller: Caller, paging: Paging, agent: str | None = None
 ) -> Page[ThreadSummary]:
-    requester = caller.require(May.READ)
+    sight = caller.require(May.READ)
     await gateway.follower.catch_up(EXECUTOR, MEMORY)
-    page = await gateway.queries.threads(paging, agent, requester)
+    page = await gateway.queries.threads(paging, Traits(sight.scope, sight.requester, agent))
     return Page(await _summaries(gateway, page.items), page.cursor)
 
 
 async def get(gateway: Gateway, caller: Caller, thread_id: str, paging: Paging) -> Thread:
     """Tasks in the order that they ended. The last page closes with those that have yet to."""
-    requester = caller.require(May.READ)
+    sight = caller.require(May.READ)
     await gateway.follower.catch_up(EXECUTOR, MEMORY)
-    row = await _find(gateway, thread_id, requester)
+    row = await _find(gateway, thread_id, sight)
     after = _after(paging.cursor, row)
     turns = await gateway.queries.turns(row.key, after, paging.limit + 1, _ALL_QUEUED)
     ended = [turn for turn in turns if turn.ended]
@@ -50,11 +51,11 @@ async def get(gateway: Gateway, caller: Caller, thread_id: str, paging: Paging) 
 
 async def stop(gateway: Gateway, caller: Caller, thread_id: str, wait: float) -> ThreadSummary:
     """Waits up to `wait` seconds for its tasks to end. The stop stands even if they do not."""
-    requester = caller.require(May.CONTROL)
+    sight = caller.require(May.CONTROL)
     with gateway.follower.watches.watch() as watch:
 
         async def look() -> tuple[Any, bool]:
-            row = await _find(gateway, thread_id, requester)
+            row = await _find(gateway, thread_id, sight)
             return row, row.state != "open" and not row.busy
 
         watch.add(EXECUTOR, THREAD_STREAM + thread_id)
@@ -66,8 +67,8 @@ async def stop(gateway: Gateway, caller: Caller, thread_id: str, wait: float) ->
     return (await _summaries(gateway, [row]))[0]
 
 
-async def require_own(gateway: Gateway, goals: Sequence[Goal], requester: str | None) -> None:
-    """Refuses a goal that a confined requester aims at another's thread.
+async def require_own(gateway: Gateway, goals: Sequence[Goal], sight: Sight) -> None:
+    """Refuses a goal that is aimed at a thread which its sender may not see.
 
     Until the executor has opened a thread, a claim that all replicas share says whose it is.
     """
@@ -76,25 +77,26 @@ async def require_own(gateway: Gateway, goals: Sequence[Goal], requester: str | 
         return
     known = await gateway.queries.threads_by_id(named)
     owners = await gateway.queries.claim([g for name, g in named.items() if name not in known])
-    if requester is None:
+    if sight.requester is None and not sight.scope:
         return
     # After the claims, since a claim lapses only once the log tells what became of its goal.
     await gateway.follower.catch_up(EXECUTOR)
-    for name, row in (await gateway.queries.threads_by_id(named)).items():
-        owners[name] = row.requested_by.decode()
-    for name, owner in owners.items():
-        if owner != requester:
+    known = await gateway.queries.threads_by_id(named)
+    for name in named:
+        is_claimed = sight.requester in (None, owners.get(name, sight.requester))
+        if not (sees(sight, known[name]) if name in known else is_claimed):
             raise Refused(
                 403,
                 "foreign_thread",
-                f"The thread {quoted(name)} is another requester's, so nothing was started.",
+                f"The thread {quoted(name)} is another requester's or another scope's, so nothing "
+                "was started.",
                 "Choose another id, or let `prompt` make one.",
             )
 
 
-async def _find(gateway: Gateway, thread_id: str, requester: str | None) -> Any:
+async def _find(gateway: Gateway, thread_id: str, sight: Sight) -> Any:
     row = (await gateway.queries.threads_by_id([thread_id])).get(thread_id)
-    if row is None or requester not in (None, row.requested_by.decode()):
+    if row is None or not sees(sight, row):
         raise not_found("thread", thread_id, "threads list")
     return row
 

@@ -17,12 +17,11 @@ from remit_gateway.history import Opened
 from remit_gateway.kafka import Position
 from remit_gateway.model.queries import Paging
 from remit_gateway.model.rows import TRAIL, unpack
-from remit_gateway.model.watches import Watch
 from remit_gateway.operations import tasks
 from remit_gateway.operations.goals import Receipt
 from remit_gateway.problems import bad_cursor
 from remit_schemas.events.executor import ControlKept
-from remit_schemas.topics import HOUR
+from remit_schemas.topics import HOUR, REQUESTS
 
 _NUMBER = {topic.name: number for number, topic in enumerate(TRAIL)}
 _CLOCK_SKEW = HOUR
@@ -32,30 +31,31 @@ async def read(
     gateway: Gateway, caller: Caller, task_id: str, paging: Paging, wait: float = 0
 ) -> Trail:
     """Waits up to `wait` seconds for an event, unless the task has ended or needs a person."""
-    requester = caller.require(May.READ)
+    sight = caller.require(May.READ)
     with gateway.follower.watches.watch() as watch:
 
         async def look() -> tuple[Trail, bool]:
-            row, sent = await tasks.find(gateway, task_id, requester)
+            row, sent = await tasks.find(gateway, task_id, sight)
             if sent:
-                await tasks.raise_if_dead(gateway, watch, Receipt.parse(sent.receipt))
+                receipt = Receipt.parse(sent.receipt)
+                await tasks.raise_if_dead(gateway, watch, task_id, receipt, sight)
                 return Trail([], "", more=False, at_rest=False), False
-            at_rest = await _at_rest(gateway, watch, task_id, row.status)
+            at_rest = await _at_rest(gateway, task_id, row.shown)
             if at_rest:  # What brought it to rest may have reached only the executor's topic.
                 await gateway.follower.catch_up(*TRAIL)
-                row, _ = await tasks.find(gateway, task_id, requester)
+                row, _ = await tasks.find(gateway, task_id, sight)
             trail = await _page(gateway, row, paging, at_rest)
             return trail, at_rest or trail.more or bool(trail.events)
 
-        for topic in TRAIL:
+        for topic in *TRAIL, REQUESTS:
             watch.add(topic, task_id)
-        await gateway.follower.catch_up(*TRAIL)
+        await gateway.follower.catch_up(*TRAIL, REQUESTS)
         return await gateway.follower.until(watch, look, wait)
 
 
-async def _at_rest(gateway: Gateway, watch: Watch, task_id: str, status: str) -> bool:
+async def _at_rest(gateway: Gateway, task_id: str, status: str) -> bool:
     if status == "awaiting_approval":
-        return bool(await tasks.pending(gateway, watch, task_id))
+        return bool(await tasks.pending(gateway, task_id))
     return status in (*FINAL, "paused")
 
 

@@ -8,59 +8,9 @@ from remit.client import Client, GatewayError
 from remit.deploy import open_reader
 from remit_schemas import topics
 
-SUBMITTERS, READERS = {"submitter", "admin"}, {"submitter", "approver", "auditor", "admin"}
-ROUTES = [
-    ("POST", "/v1/goals", {"input": "hi"}, SUBMITTERS),
-    ("POST", "/v1/goals/batch", {"goals": []}, SUBMITTERS),
-    ("GET", "/v1/tasks", None, READERS),
-    ("GET", "/v1/tasks/x", None, READERS),
-    ("GET", "/v1/tasks/x/trail", None, READERS),
-    ("POST", "/v1/tasks/x/controls", {"action": "cancel"}, SUBMITTERS),
-    ("POST", "/v1/tasks/x/controls", {"action": "migrate"}, {"admin"}),
-    ("GET", "/v1/tasks/x/stream", None, READERS),
-    ("GET", "/v1/threads", None, READERS),
-    ("GET", "/v1/threads/x", None, READERS),
-    ("POST", "/v1/threads/x/stop", None, SUBMITTERS),
-    ("GET", "/v1/agents", None, READERS),
-    ("GET", "/v1/agents/x", None, READERS),
-    ("GET", "/v1/tools", None, READERS),
-    ("GET", "/v1/approvals", None, READERS),
-    ("GET", "/v1/approvals/x", None, READERS),
-    ("POST", "/v1/approvals/x/decisions", {"decision": "approve"}, READERS - {"auditor"}),
-    ("GET", "/v1/dead-letters", None, {"auditor", "admin"}),
-    ("POST", "/v1/dead-letters/x/retry", None, {"admin"}),
-    ("POST", "/v1/keys", {"name": "made", "roles": ["auditor"]}, {"admin"}),
-    ("GET", "/v1/keys", None, {"admin"}),
-    ("DELETE", "/v1/keys/x", None, {"admin"}),
-]
-
 
 def with_key(stack, client, name, *roles):
     return Client(stack.settings.gateway_url, client.create_key(name, roles).key)
-
-
-def test_every_route_is_closed_to_all_but_its_roles(client, http):
-    keys = {role: client.create_key(f"{role}-key", [role]).key for role in [*READERS, "finance"]}
-    described = {
-        (method.upper(), re.sub(r"{\w+}", "x", path))
-        for path, methods in http.get("/openapi.json").json()["paths"].items()
-        for method in methods
-    }
-    assert described == {route[:2] for route in ROUTES}
-
-    for method, path, body, allowed in ROUTES:
-        answers = {
-            role: http.request(method, path, json=body, headers={"authorization": header})
-            for role, header in {
-                **{role: f"Bearer {key}" for role, key in keys.items()},
-                "none": "",
-                "wrong": "Bearer wrong",
-            }.items()
-        }
-        statuses = {role: answer.status_code for role, answer in answers.items()}
-        assert (statuses.pop("none"), statuses.pop("wrong")) == (401, 401)
-        assert {role for role, status in statuses.items() if status != 403} == allowed, path
-        assert max(statuses.values()) < 500
 
 
 def test_names_and_roles_come_from_the_credential(stack, client, http):

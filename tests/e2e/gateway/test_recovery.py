@@ -51,7 +51,7 @@ def second_gateway(stack):
     [
         "drop schema remit_gateway cascade",
         "drop table remit_gateway.tasks",
-        "truncate remit_gateway.progress, remit_gateway.tasks, "
+        "truncate remit_gateway.progress, remit_gateway.tasks, remit_gateway.levels, "
         "remit_gateway.requests, remit_gateway.letters, remit_gateway.threads, remit_gateway.turns",
     ],
 )
