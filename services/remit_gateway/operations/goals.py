@@ -23,7 +23,7 @@ from remit_schemas.events.executor import TaskAccepted
 from remit_schemas.public import Goal
 from remit_schemas.topics import DAY, GOALS
 
-_REMEMBERED = 30 * DAY
+REMEMBERED = 30 * DAY
 _RESERVED = "remit:"
 
 
@@ -117,6 +117,6 @@ async def _known(gateway: Gateway, task_ids: set[str]) -> dict[str, _Known]:
     for _, entry, events in entries:
         for event in events:
             if isinstance(event, TaskAccepted):
-                old = rows[entry.stream].status in FINAL and event.at < now() - _REMEMBERED
+                old = rows[entry.stream].status in FINAL and event.at < now() - REMEMBERED
                 known[entry.stream] = _Known(event.fingerprint, may_be_reused=old)
     return known

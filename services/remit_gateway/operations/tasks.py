@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from remit.client.views import FINAL, Action, Page, Task, TaskSummary
+from remit.clock import now
 from remit_gateway.access import Caller, May, Sight
 from remit_gateway.gateway import Gateway
 from remit_gateway.history import fold
@@ -12,7 +13,7 @@ from remit_gateway.model.queries import Paging, TaskFilter, sees, summary_of
 from remit_gateway.model.rows import EXECUTOR, MEMORY, Fetched, unpack
 from remit_gateway.model.task_rows import last_status
 from remit_gateway.model.watches import Watch
-from remit_gateway.operations.goals import Receipt, conflict
+from remit_gateway.operations.goals import REMEMBERED, Receipt, conflict
 from remit_gateway.problems import Refused, invalid, not_found, quoted, unavailable
 from remit_schemas.public import ApprovalRequest, TaskControl
 from remit_schemas.topics import CONTROLS, DEAD_LETTERS, REQUESTS
@@ -158,7 +159,11 @@ async def _look(
     positions = [p for p in unpack(row.positions) if p.topic == EXECUTOR.name] if row else []
     if found := fold(await gateway.history.entries(positions)):
         progress, about = found
-        if receipt is None or receipt.fingerprint == progress.accepted.fingerprint:
+        # Erasure takes the fingerprint. Had it come before the goal, that would have no receipt.
+        is_erased = not progress.accepted.fingerprint and row.at > now() - REMEMBERED
+        if receipt and is_erased:
+            await raise_if_dead(gateway, watch, task_id, receipt, sight)
+        if receipt is None or is_erased or receipt.fingerprint == progress.accepted.fingerprint:
             waits = row.shown in ("awaiting_approval", "paused")
             return Task.of(progress, about, await pending(gateway, task_id) if waits else ())
     if sent is None and receipt is None:
