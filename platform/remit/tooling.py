@@ -43,6 +43,8 @@ class ToolContext:
     agent: str = ""
     credentials: Any = field(default=None, repr=False)
     """What the tool's `credentials` function gave for this call."""
+    root_task_id: str = ""
+    """The goal's own task: the same for every task below it."""
 
     @cached_property
     def context(self) -> Any:

@@ -35,7 +35,13 @@ def effect(call: Call, work: Work, ctx: Context[Toolbox]) -> Effect:
             function, wants = local.reconcile, local.reconcile_context
     key, requester = idempotency_key(call, ctx), about.requested_by or None
     context = ToolContext(
-        about.task_id, key, dict(about.scope), requester, call.order.context, about.agent
+        about.task_id,
+        key,
+        dict(about.scope),
+        requester,
+        call.order.context,
+        about.agent,
+        root_task_id=about.root_task_id,
     )
     attempt = Attempt(call.attempts.number, about.redact, bool(call.doubt))
     run = _Run(ctx.world, tool, function, wants, ctx.stream, call.order.arguments, context, attempt)

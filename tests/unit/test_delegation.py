@@ -40,7 +40,7 @@ def test_a_child_inherits_from_its_parent_and_only_the_root_has_a_result():
 
     @tool
     def look(ctx: ToolContext) -> str:
-        seen.append((ctx.agent, ctx.scope, ctx.requested_by, ctx.context))
+        seen.append((ctx.agent, ctx.scope, ctx.requested_by, ctx.context, ctx.root_task_id))
         return "seen"
 
     def lead(turn):
@@ -55,7 +55,7 @@ def test_a_child_inherits_from_its_parent_and_only_the_root_has_a_result():
 
     (child,) = children(box, task)
     assert (task.output, script.turns[0].input) == ("The clerk said done.", "A-1")
-    assert seen == [("clerk", {"site": "n"}, "shop", {"k": 1})]
+    assert seen == [("clerk", {"site": "n"}, "shop", {"k": 1}, task.task_id)]
     assert (child.parent_task_id, child.root_task_id) == (task.task_id, task.task_id)
     assert len({each.subject for each in events(box, "executor", TaskAccepted)}) == 1
     assert events(box, "executor", TaskDelegated)[0].reason == "It knows the orders."

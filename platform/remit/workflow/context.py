@@ -85,6 +85,10 @@ class StepContext:
         return self._about.task_id
 
     @property
+    def root_task_id(self) -> str:
+        return self._about.root_task_id
+
+    @property
     def input(self) -> str:
         return self._goal.input
 
