@@ -2,11 +2,12 @@
 
 import base64
 import os
+import shutil
 import socket
 import struct
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from remit.local.process import Process
 from remit.local.supervisor import Supervisor
 
 MESSAGE_BYTES = 48 * 2**20
+IDENTITY = "meta.properties"
 FIND_COORDINATOR = 10
 GROUP, TRANSACTION = 0, 1
 
@@ -92,46 +94,63 @@ def new_cluster_id() -> str:
 
 
 def broker(folder: Path, logs: Path, cluster: Cluster, node: Node) -> list[Process]:
-    """The broker, last, after the step that formats its storage if it has none."""
+    """It gives the broker new storage if it has none."""
     java = [str(java_home() / "bin" / "java"), "-cp", os.pathsep.join(map(str, kafka_jars()))]
     archive = cached("kafka-classes", " ".join(java), lambda out: _archive_classes(java, out))
-    java.append(f"-XX:SharedArchiveFile={archive / 'classes.jsa'}")
-    return _processes(java, folder, logs, cluster, node)
+    sharing = [*java, f"-XX:SharedArchiveFile={archive / 'classes.jsa'}"]
+    _give_storage(java, folder / "data", cluster, node)
+    return [_server(sharing, folder, logs, cluster, node)]
 
 
 def _archive_classes(java: list[str], out: Path) -> None:
     """Runs a broker once and keeps the classes that it loaded, which halves every later start."""
     console.print("Preparing Kafka to start quickly")
-    java = [*java, f"-XX:ArchiveClassesAtExit={out / 'classes.jsa'}"]
+    dumping = [*java, f"-XX:ArchiveClassesAtExit={out / 'classes.jsa'}"]
     with tempfile.TemporaryDirectory() as folder, Ports() as ports:
         cluster = Cluster.new(ports)
-        with Supervisor(_processes(java, Path(folder), out, cluster, *cluster.nodes)) as rehearsal:
-            rehearsal.wait_until_ready()
-            rehearsal.stop()
+        _give_storage(java, Path(folder, "data"), cluster, *cluster.nodes)
+        with Supervisor([_server(dumping, Path(folder), out, cluster, *cluster.nodes)]) as trial:
+            trial.wait_until_ready()
+            trial.stop()
 
 
-def _processes(
-    java: list[str], folder: Path, logs: Path, cluster: Cluster, node: Node
-) -> list[Process]:
+def _give_storage(java: list[str], data: Path, cluster: Cluster, node: Node) -> None:
+    """A copy of storage that Kafka formatted once, which spares a start of Java."""
+    if (data / IDENTITY).exists():
+        return
+    blank = cached("kafka-storage", " ".join(java), lambda out: _format(java, out)) / "data"
+    shutil.copytree(blank, data, ignore=shutil.ignore_patterns(IDENTITY), dirs_exist_ok=True)
+    ids = {"cluster.id": cluster.id, "node.id": node.id, "directory.id": new_cluster_id()}
+    _write_properties(draft := data / f"{IDENTITY}.tmp", ids | {"version": 1})
+    for file in filter(Path.is_file, data.rglob("*")):
+        with file.open("rb") as written:
+            os.fsync(written.fileno())
+    draft.rename(data / IDENTITY)  # Last, so that an interrupted first start begins again.
+
+
+def _format(java: list[str], out: Path) -> None:
+    cluster = Cluster(new_cluster_id(), [Node(1, 9092, 9093)])  # Nothing listens or connects.
+    _write_properties(out / "server.properties", properties(cluster, *cluster.nodes))
+    tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster.id}"]
+    argv = [*java, *JVM_OPTIONS, *tool, "--config=server.properties"]
+    with Supervisor([Process("kafka-format", argv, out / "format.log", cwd=out)]) as step:
+        step.wait_until_ready()
+
+
+def _server(java: list[str], folder: Path, logs: Path, cluster: Cluster, node: Node) -> Process:
     name = "kafka" if len(cluster.nodes) == 1 else f"kafka-{node.id}"
-    folder.mkdir(parents=True, exist_ok=True)
-    lines = (f"{key}={value}\n" for key, value in properties(cluster, node).items())
-    (folder / "server.properties").write_text("".join(lines))
-    java = [*java, *JVM_OPTIONS]
-    steps = []
-    if not (folder / "data" / "meta.properties").exists():
-        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster.id}"]
-        argv = [*java, *tool, "--config=server.properties"]
-        steps.append(Process(f"{name}-format", argv, logs / f"{name}.log", cwd=folder))
-    server = Process(
+    _write_properties(folder / "server.properties", properties(cluster, node))
+    return Process(
         name,
-        [*java, "kafka.Kafka", "server.properties"],
+        [*java, *JVM_OPTIONS, "kafka.Kafka", "server.properties"],
         logs / f"{name}.log",
         ready=lambda: _has_coordinator(node.port, GROUP) & _has_coordinator(node.port, TRANSACTION),
-        after=steps,
         cwd=folder,
     )
-    return [*steps, server]
+
+
+def _write_properties(file: Path, values: Mapping[str, object]) -> None:
+    file.write_text("".join(f"{key}={value}\n" for key, value in values.items()))
 
 
 def properties(cluster: Cluster, node: Node) -> dict[str, object]:
