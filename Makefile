@@ -1,5 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The end-to-end tests spend much of their time waiting, so two cores keep three workers busy.
+WORKERS ?= 3
+PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadgroup --no-loadscope-reorder \
+	--durations=20
+
+# With it, each of a stack's processes would compile all of Remit again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup lint test test-end-to-end test-in-memory demo bench chaos spark schemas pins
 
@@ -20,15 +27,14 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The end-to-end tests spend much of their time waiting, so the others run beside them.
 test: lint
-	@$(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync test-end-to-end test-in-memory
+	$(PYTEST)
 
 test-end-to-end: setup
-	$(BIN)/pytest --durations=10 tests/e2e
+	$(PYTEST) tests/e2e
 
 test-in-memory: setup
-	nice $(BIN)/pytest --durations=10 --ignore=tests/e2e
+	$(PYTEST) --ignore=tests/e2e
 
 demo: setup
 	@$(BIN)/python examples/mining/demo.py

@@ -24,10 +24,12 @@ REMIT = [sys.executable, "-P", "-m", "remit.cli.main"]
 
 def eventually(check, timeout=60):
     """Returns the first true value that `check` gives."""
-    deadline = time.monotonic() + timeout
+    deadline, spent = time.monotonic() + timeout, sum(os.times()[:4])
     while not (value := check()):
         assert time.monotonic() < deadline, f"{check} was still {value!r} after {timeout} s"
-        time.sleep(0.05)
+        # A costly check is made less often, or it would take the CPU from what it waits for.
+        time.sleep(min(2, max(0.05, 3 * (sum(os.times()[:4]) - spent))))
+        spent = sum(os.times()[:4])
     return value
 
 

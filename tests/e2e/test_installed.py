@@ -53,7 +53,9 @@ def test_init_its_tests_up_and_run_work(tmp_path, source):
     programs = tmp_path / "venv" / "bin"
     install = [UV, "pip", "install", "--python", programs / "python"]
     call(*install, *source(tmp_path), cwd=tmp_path)
-    stack = Stack(tmp_path / "desk", tmp_path, remit=[programs / "remit"])
+    # Some images set this, and `remit up` then keeps bytecode in its own cache.
+    env = {"PYTHONDONTWRITEBYTECODE": "1" if source is from_a_wheel else ""}
+    stack = Stack(tmp_path / "desk", tmp_path, env=env, remit=[programs / "remit"])
 
     stack.cli("init", "desk")
     with stack:

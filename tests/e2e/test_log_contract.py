@@ -13,6 +13,8 @@ from remit.log.kafka import KafkaLog
 from remit.log.memory import MemoryLog
 from tests.stack import eventually
 
+pytestmark = pytest.mark.xdist_group("infrastructure")
+
 
 @pytest.fixture(params=["memory", "kafka"])
 def log(request):

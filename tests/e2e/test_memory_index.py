@@ -9,6 +9,8 @@ from remit_memory.postgres import PostgresIndex, documents
 from remit_memory.words import WordIndex
 from remit_schemas.documents import Passage
 
+pytestmark = pytest.mark.xdist_group("infrastructure")
+
 EU = {"region": "eu"}
 
 

@@ -81,6 +81,7 @@ def assert_each_runs_once_when_approved(cluster, approver, parked):
         assert (call.outcome, runs(cluster, call.call_id)) == ("ok", 1)
 
 
+@pytest.mark.xdist_group("storm")  # It has a cluster of its own.
 def test_a_storm_of_faults_loses_nothing_and_repeats_nothing(tmp_path):
     assert weather(tmp_path, tasks=500, faults=10).startswith("500 tasks")
 
