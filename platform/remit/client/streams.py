@@ -78,7 +78,8 @@ class _Following:
         *lines, self._buffer = (self._buffer + chunk).split(b"\n")
         for item in (_decode(line[len(_DATA) :]) for line in lines if line.startswith(_DATA)):
             self.cursor, self._at_rest = item.cursor, item.at_rest
-            self._fresh = self.transcript.add(item.event) if item.event else ""
+            own = item.event if item.event and item.event.task_id == self.task_id else None
+            self._fresh = self.transcript.add(own) if own else ""
             yield item
 
     def _conclude(self) -> Steps[bool]:

@@ -1,7 +1,8 @@
 """Following a task live.
 
 Events come from `remit.stream`, which may lose some, so the log says when the task is at rest.
-Every item has a cursor from which any replica goes on with no gap and no repeat.
+Every item has a cursor from which any replica goes on with no gap and no repeat. The events of a
+task's descendants come among its own, and say nothing of whether it is at rest.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from remit.client.transcript import Transcript
 from remit.client.views import Status, StreamItem
 from remit.clock import now
 from remit.codec import Codec
@@ -38,7 +40,7 @@ class Cursor(NamedTuple):
     given: int = 0
     """How many characters of that record's text have gone out."""
     told: str = ""
-    """Whether the last event said that the task waits, or that it has finished."""
+    """Whether the task's own last event said that it waits, or that it has finished."""
 
     def __str__(self) -> str:
         return f"{self.offset}.{self.given}{self.told}"
@@ -86,7 +88,8 @@ async def follow(
                     yield [StreamItem(str(at))]
                     spoke = time.monotonic()
                 patience = 0.02 if resting.done() else spoke + _HEARTBEAT - time.monotonic()
-                items, at = _items(await reader.take(patience), at, reader, gateway.codec)
+                records = await reader.take(patience)
+                items, at = _items(task_id, records, at, reader, gateway.codec)
                 if items:
                     yield items
                     spoke = heard = time.monotonic()
@@ -97,6 +100,11 @@ async def follow(
         finally:
             if not resting.cancel() and not resting.cancelled():
                 resting.exception()  # Or asyncio reports a failure that nobody is left to hear of.
+
+
+def own_text(task_id: str, item: StreamItem, transcript: Transcript) -> str:
+    """What the item adds to the task's answer, to which its descendants add nothing."""
+    return transcript.add(item.event) if item.event and item.event.task_id == task_id else ""
 
 
 async def _start(
@@ -141,9 +149,12 @@ def _is_over(rest: _Rest | None, at: Cursor, heard: float) -> bool:
 
 
 def _items(
-    records: Sequence[Stored], at: Cursor, reader: Reader, codec: Codec
+    task_id: str, records: Sequence[Stored], at: Cursor, reader: Reader, codec: Codec
 ) -> tuple[list[StreamItem], Cursor]:
-    """As much as one batch holds. A long text is cut, and the rest is read again when wanted."""
+    """About one batch. A long text is cut, and the rest is read again when wanted.
+
+    The cuts fall in the same places for every reader, so all see the same items and cursors.
+    """
     items: list[StreamItem] = []
     room = BATCH_CHARACTERS
     for record in records:
@@ -151,15 +162,17 @@ def _items(
             reader.go_back(record.offset)
             return items, at
         event: StreamEvent = codec.decode(STREAM, record.value)
+        told = _TOLD.get(event.type or "", "") if event.task_id == task_id else at.told
         given, text = at.given if record.offset == at.offset else 0, event.text or ""
-        if given or len(text) > room:
-            event = replace(event, text=text[given : given + room])
-        if len(text) > given + room:
+        cut = given + BATCH_CHARACTERS
+        if given or len(text) > cut:
+            event = replace(event, text=text[given:cut])
+        if len(text) > cut:
             reader.go_back(record.offset)
-            at = Cursor(record.offset, given + room)
+            at = Cursor(record.offset, cut, told)
             return [*items, StreamItem(str(at), event)], at
         room -= len(event.text or "") + _EVENT_OVERHEAD
-        at = Cursor(record.offset + 1, 0, _TOLD.get(event.type or "", ""))
+        at = Cursor(record.offset + 1, 0, told)
         items.append(StreamItem(str(at), event))
     return items, at if reader.position == at.offset else Cursor(reader.position, 0, at.told)
 
