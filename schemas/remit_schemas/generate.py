@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from remit_schemas import topics
+from remit_schemas import proto, topics
 from remit_schemas.avro import schema_of
 from remit_schemas.topics import Kind, Topic
 
@@ -83,3 +83,4 @@ if __name__ == "__main__":
         path = Path(sys.argv[1], name)
         path.parent.mkdir(exist_ok=True)
         path.write_text(text, encoding="utf-8")
+    proto.compile_to(proto.DESCRIPTORS, Path(sys.argv[1], "proto"))

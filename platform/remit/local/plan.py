@@ -92,7 +92,8 @@ class Plan:
         prepare = self._deploy("prepare", [check, registry])
         needs = [prepare, database[-1]]
         services = [self._server(name, label, needs) for label, name in self._labels().items()]
-        gateway = self._server("gateway", "gateway", needs)
+        # Not among the settings, or a second gateway that reads them would want the same port.
+        gateway = self._server("gateway", "gateway", needs, REMIT_GRPC_PORT=str(port["grpc"]))
         slo = self._server("slo", "slo", [prepare])
         return [*kafka, *database, check, registry, prepare, *services, gateway, slo]
 
@@ -101,7 +102,7 @@ class Plan:
 
     def _claim_ports(self) -> dict[str, int]:
         known = self._layout.get("ports", {})
-        labels = ["kafka", "kafka-controller", "postgres", "registry", "gateway", "slo"]
+        labels = ["kafka", "kafka-controller", "postgres", "registry", "gateway", "grpc", "slo"]
         labels += self._labels()
         labels.sort(key=lambda label: label not in known)  # So a new one takes no old one's port.
         claimed = {label: self.ports.claim(known.get(label)) for label in labels}
@@ -122,6 +123,7 @@ class Plan:
             "bootstrap_servers": f"{HOST}:{self._port['kafka']}",
             "schema_registry_url": f"http://{HOST}:{self._port['registry']}",
             "gateway_url": f"http://{HOST}:{self._port['gateway']}",
+            "grpc_address": f"{HOST}:{self._port['grpc']}",
             "database_url": database_url(self._port["postgres"], _password(old)),
             "local_key": local_key,
             "api_key": local_key,
@@ -141,7 +143,7 @@ class Plan:
             env=self._environment(),
         )
 
-    def _server(self, name: str, label: str, after: Sequence[Process]) -> Process:
+    def _server(self, name: str, label: str, after: Sequence[Process], **env: str) -> Process:
         port = self._port[label]
         app = [self.app] if name in RUN_APP_CODE else []
         store = self.folder.path / "stores" / label
@@ -152,7 +154,7 @@ class Plan:
             ready=partial(answers_ready, port),
             after=after,
             warms_up=True,
-            env=self._environment(REMIT_HTTP_PORT=str(port), REMIT_STORE_DIR=str(store)),
+            env=self._environment(REMIT_HTTP_PORT=str(port), REMIT_STORE_DIR=str(store), **env),
             http_port=port,
         )
 

@@ -14,7 +14,7 @@ from remit.local.supervisor import Supervisor
 from remit.settings import LOCAL_SETTINGS_FILE
 
 ROSTER_FILE = "processes.json"
-ADDRESSES = ("bootstrap_servers", "schema_registry_url", "gateway_url")
+ADDRESSES = ("bootstrap_servers", "schema_registry_url", "gateway_url", "grpc_address")
 
 
 class Roster:

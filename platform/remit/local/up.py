@@ -76,6 +76,7 @@ def _announce(plan: Plan, seconds: float) -> None:
         f"Remit is ready ({seconds:.1f} s). Ctrl-C stops it.\n"
         f"  Console          {link(plan.settings['gateway_url'], plan.settings['local_key'])}\n"
         f"  Gateway          {plan.settings['gateway_url']}\n"
+        f"  gRPC             {plan.settings['grpc_address']}\n"
         f"  Kafka            {plan.settings['bootstrap_servers']}\n"
         f"  Schema registry  {plan.settings['schema_registry_url']}\n"
         f"  Logs             {plan.folder.path / 'logs'}"

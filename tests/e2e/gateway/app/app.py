@@ -6,7 +6,9 @@ import os
 import time
 from pathlib import Path
 
-from remit import Agent, Reply, ToolCall, Turn, tool
+from crew import adder, manager  # noqa: F401
+
+from remit import Agent, Reply, ToolCall, Turn, ask_person, tool
 from remit.models import ModelError, Provider
 
 
@@ -43,12 +45,14 @@ def obey(turn: Turn) -> Reply:
             )
         case ["await", path]:
             return Reply(tool_calls=[ToolCall("await_file", {"path": path})])
+        case ["ask", question]:
+            return Reply(tool_calls=[ToolCall("ask_person", {"question": question})])
         case ["evidence"]:
             return Reply(text=json.dumps([turn.context, turn.success_criteria, turn.scope]))
     return Reply(text=turn.input[:200])
 
 
-support = Agent("support", model=obey, tools=[total, refund, await_file], default=True)
+support = Agent("support", model=obey, tools=[total, refund, await_file, ask_person], default=True)
 clerk = Agent("clerk", model=obey, tools=[refund], version=os.environ.get("CLERK_VERSION", "1"))
 
 

@@ -2,7 +2,7 @@ code: desk
 version: 1.0.0
 grants:
   - agent: "*"
-    capabilities: [task:run, total, refund, await_file]
+    capabilities: [task:run, total, refund, await_file, ask_person, "delegate:support"]
 rules:
   - name: large-refunds
     capability: refund

@@ -1,0 +1,1 @@
+"""`/mcp`: agents, teams and workflows as tools, a thin skin over the operations."""

@@ -1,0 +1,1 @@
+"""`/ws`: sessions over a WebSocket, a thin skin over the operations."""
