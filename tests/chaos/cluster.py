@@ -27,6 +27,8 @@ from tests.stack import REMIT, clean_environment, eventually, running_infrastruc
 APP = Path(__file__).with_name("app")
 PARTITIONS = 3
 TOOL_CONCURRENCY = 48
+FLEET_LIMITS = 12, 10_000
+"""How many jobs may run, and how many wait."""
 
 
 @dataclass(eq=False)

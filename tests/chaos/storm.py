@@ -8,13 +8,15 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
+from msgspec import structs
+
 import remit
 from remit.entries import events_of
 from remit_schemas import topics
 from remit_schemas.events import AttemptStarted
 from remit_schemas.events.tools import OutcomeDoubted
 from remit_schemas.public import ApprovalDecision, Goal
-from tests.chaos.cluster import PARTITIONS, TOOL_CONCURRENCY, running_cluster
+from tests.chaos.cluster import FLEET_LIMITS, PARTITIONS, TOOL_CONCURRENCY, running_cluster
 from tests.simulation.people import AGENTS, make_plan
 from tests.simulation.promises import ROWS, Promises
 from tests.stack import eventually
@@ -49,6 +51,8 @@ class Storm:
             plan, agent = make_plan(self.random), self.random.choice(AGENTS)
             self.goals.add(goal_id)
             goal = Goal(goal_id, plan, agent, thread, scope={"site": site})
+            if agent == "worker" and self.random.random() < 0.15:
+                goal = structs.replace(goal, fleet="crew", run_id=site)
             for _ in range(self.random.choice([1] * 9 + [2])):
                 self.traffic.put(topics.GOALS, self.random.choice([goal_id, None]), goal)
         self.traffic.flush()
@@ -138,6 +142,7 @@ class Storm:
         assert set(once.values()) == {1}, "a ledger line is doubled"
         most = max(self._unknown_by_kill(promises.stack), default=0)
         assert most <= TOOL_CONCURRENCY, f"one crash left {most} outcomes unknown"
+        assert 0 < promises.fleets.most_at_once() <= FLEET_LIMITS[0], "the fleet ran too many jobs"
         self._check_gateway(promises.results)
         statuses = Counter(r.error_code or r.status for r in promises.results.values())
         return (
@@ -167,7 +172,7 @@ def settled_promises(cluster):
     """Once audit has caught up with the other services."""
 
     def caught_up():
-        promises = Promises(cluster.snapshot())
+        promises = Promises(cluster.snapshot(), *FLEET_LIMITS)
         promises.catch_up()
         rows = sum(len(promises.stack.records(topic)) for topic in ROWS)
         return (

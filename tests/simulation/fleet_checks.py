@@ -4,6 +4,7 @@ The checks read the tasks' own events and the results. They trust no count of a 
 """
 
 from collections import Counter
+from itertools import accumulate
 
 from msgspec import structs
 
@@ -31,7 +32,7 @@ class FleetPeople:
 
     def dress(self, goal):
         """Makes some goals jobs, and delays some."""
-        if self.sim.chance(0.6):
+        if goal.agent == "worker" and self.sim.chance(0.6):
             goal = structs.replace(goal, fleet="crew", run_id=self.random.choice(RUNS))
         if self.sim.chance(0.2):
             goal = structs.replace(goal, not_before=self.sim.now + self.random.randint(0, 3000))
@@ -81,8 +82,10 @@ class FleetPeople:
 
 
 class FleetPromises:
-    def __init__(self):
-        self.ledger = Ledger()
+    def __init__(self, max_running=MAX_RUNNING, max_queue=MAX_QUEUE):
+        self.ledger, self.max_running, self.max_queue = Ledger(), max_running, max_queue
+        self.slots = []
+        """When each was taken, and given back."""
         self.jobs, self.delayed = {}, set()
         self.waiting, self.let_go, self.released, self.ended = set(), set(), set(), Counter()
         self.fired, self.orders, self.last_due = set(), set(), 0
@@ -92,8 +95,10 @@ class FleetPromises:
         if entry.stream.startswith(STREAMS):
             self.ledger.add(entry)
         for event in events:
+            held = len(self.let_go)
             self._note(entry.stream, event)
-        assert len(self.waiting) <= MAX_QUEUE, f"{self.waiting} wait in the fleet"
+            self.slots += [(entry.at, len(self.let_go) - held)] * (len(self.let_go) != held)
+        assert len(self.waiting) <= self.max_queue, f"{self.waiting} wait in the fleet"
 
     def attempts(self, goal_id):
         """The tasks that may carry that id in their metadata. A schedule's carry none."""
@@ -101,8 +106,12 @@ class FleetPromises:
 
     def check_now(self):
         """Once all that is committed has been followed, since jobs lie in many partitions."""
-        assert len(self.let_go) <= MAX_RUNNING, f"{self.let_go} run at once"
+        assert len(self.let_go) <= self.max_running, f"{self.let_go} run at once"
         assert self.let_go <= self.released, f"{self.let_go - self.released} took no slot"
+
+    def most_at_once(self):
+        """By the clock, for a log that is read afterwards."""
+        return max(accumulate(change for _, change in sorted(self.slots)), default=0)
 
     def check_end(self, results):
         assert not (self.waiting or self.let_go), f"{self.waiting | self.let_go} are in the fleet"

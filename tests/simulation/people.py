@@ -8,6 +8,7 @@ from remit import erasure
 from remit.log import Outgoing
 from remit_schemas import topics
 from remit_schemas.public import ApprovalDecision, Goal, TaskControl
+from tests.simulation.fleet_checks import FleetPeople
 
 TOOLS = ["pay"] * 4 + ["look", "look", "ship", "ship", "wire", "ungranted", "remember", "recall"]
 AGENTS = ["worker"] * 7 + ["lead", "flow", "team"]
@@ -30,10 +31,11 @@ class People:
         self.ids = [f"goal-{number}" for number in range(goals)]
         self.goals, self.decisions = {}, []
         self.bad_inputs, self.erased = 0, set()
+        self.fleets = FleetPeople(sim)
 
     def act(self):
         actions = [self.submit, self.decide, self.control, self.repeat, self.blunder, self.erase]
-        self.random.choices(actions, weights=[8, 8, 1.5, 2, 0.5, 0.5])[0]()
+        self.random.choices([*actions, self.fleets.act], weights=[8, 8, 1.5, 2, 0.5, 0.5, 2])[0]()
 
     def submit(self):
         if len(self.goals) < len(self.ids):
@@ -50,6 +52,7 @@ class People:
                 metadata={"task": goal_id},
                 deadline=deadline,
             )
+            self.goals[goal_id] = self.fleets.dress(self.goals[goal_id])
             self._put(topics.GOALS, self.goals[goal_id])
 
     def decide(self, verbs=("approve",) * 6 + ("edit", "edit", "respond", "reject")):
@@ -93,11 +96,16 @@ class People:
         else:
             self.sim.stack.log.send([Outgoing(topics.GOALS.name, 0, None, b"{}")])
 
+    @property
+    def expected(self):
+        return {*self.ids, *self.fleets.begun}
+
     def finish_up(self):
         """What it takes for every task to end, once nothing fails any more."""
         while len(self.goals) < len(self.ids):
             self.submit()
-        for task_id in self._tasks():
+        self.fleets.finish_up()
+        for task_id in [*sorted(self.expected), *self.sim.promises.children]:
             if task_id not in self.sim.promises.results:
                 self._put(topics.CONTROLS, TaskControl(task_id, "resume"))
                 self.decide(["approve", "approve", "respond"])

@@ -8,6 +8,7 @@ from remit_audit.verify import verify
 from remit_schemas import topics
 from remit_schemas.events import AttemptStarted, approvals, executor, policy, threads, tools
 from remit_schemas.events.audit import Sealed
+from tests.simulation.fleet_checks import FleetPromises
 from tests.simulation.many_agents import EXPECTED
 
 ROWS = {
@@ -22,7 +23,7 @@ LIMITS = {"pay": 3, "*": 12, "tokens": 80}
 
 
 class Promises:
-    def __init__(self, stack):
+    def __init__(self, stack, *fleet_limits):
         self.stack, self.ledger = stack, Counter()
         self._used_keys, self._voided = set(), set()
         self._next, self._keys, self._seq = Counter(), {}, {}
@@ -36,6 +37,7 @@ class Promises:
         self.turns, self.forwarded = defaultdict(list), set()
         self.children = {}
         """The parent of each live child task."""
+        self.fleets = FleetPromises(*fleet_limits)
         self.running = {}
         """The worker of each tool call that the log says is under way."""
 
@@ -48,6 +50,7 @@ class Promises:
                 if events:
                     self._follow(service, partition, entry, events)
         assert not self.finished.intersection(self.children.values()), "a child outlived its parent"
+        self.fleets.check_now()
         for _, result in self._new(topics.RESULTS):
             assert result.task_id not in self.results, f"{result.task_id} has two results"
             self.results[result.task_id] = result
@@ -56,7 +59,9 @@ class Promises:
 
     def think(self, task_id):
         self.catch_up()
-        assert task_id in self.admitted, f"the model of {task_id} ran without a verdict"
+        assert self.fleets.attempts(task_id) & self.admitted, (
+            f"the model of {task_id} ran without a verdict"
+        )
 
     def void(self, key):
         if key not in self._used_keys:
@@ -101,6 +106,7 @@ class Promises:
         assert self.results.keys() == goals, f"{goals - self.results.keys()} have no result"
         assert self.accepted == self.finished, f"{self.accepted - self.finished} never ended"
         assert all(map(self.allowed.get, self.delegations)), "a child began without a verdict"
+        self.fleets.check_end(self.results)
         letters = Counter((d.topic, d.partition, d.offset) for d in self._all(topics.DEAD_LETTERS))
         assert set(letters.values()) <= {1}, "an input has two dead letters"
         assert len(letters) == bad_inputs, f"{len(letters)} dead letters for {bad_inputs} faults"
@@ -140,6 +146,8 @@ class Promises:
         place = service, partition, entry.stream
         assert entry.seq in (0, self._seq.get(place)), f"{place} has a gap or a repeat"
         self._seq[place] = entry.seq + len(events)
+        if service == "executor":
+            self.fleets.follow(entry, events)
         if entry.seq == 0:
             self.history[place] = []
         for event in events:

@@ -28,6 +28,7 @@ from remit.testing.stack import MemoryStack
 from remit_schemas import topics
 from tests.simulation import many_agents
 from tests.simulation.app import TIMEOUT, Outside
+from tests.simulation.fleet_checks import DEFINITIONS
 from tests.simulation.people import People
 from tests.simulation.process import Crash, Process
 from tests.simulation.promises import Promises
@@ -44,7 +45,9 @@ def deployed():
         tool_concurrency=CONCURRENCY, model_concurrency=2, max_active_tasks=6
     )
     stack = MemoryStack(MemoryLog(), settings)
-    app = App.of(vars(many_agents).values(), [Path(__file__).with_name("policy.yaml")])
+    app = App.of(
+        [*vars(many_agents).values(), *DEFINITIONS], [Path(__file__).with_name("policy.yaml")]
+    )
     return stack, stack.deploy(app)
 
 
@@ -188,13 +191,13 @@ class Simulation:
         for _ in range(150):
             self.people.finish_up()
             self.settle()
-            if len(self.promises.results) == len(self.people.ids) and not self.has_runs():
+            if len(self.promises.results) == len(self.people.expected) and not self.has_runs():
                 break
             self.now += 250 if self.has_runs() else 1000
         for wait in 5000, 5000, 1100, 1100, 1100, 1100:  # A position may wait, and then its seal.
             self.now += wait
             self.settle()
-        self.promises.check_end(set(self.people.ids), self.people.bad_inputs)
+        self.promises.check_end(self.people.expected, self.people.bad_inputs)
         assert not self.promises.check_seals(self.stack.reader), "some records were never sealed"
         assert self.stack.reader.erased() == self.people.erased, "an erasure was lost"
         assert not any(process.slots.held for process in self.everyone()), "a slot was never freed"

@@ -6,7 +6,8 @@ import signal
 import time
 from pathlib import Path
 
-from remit import Agent, ToolContext, tool
+from remit import Agent, Fleet, ToolContext, tool
+from tests.chaos.cluster import FLEET_LIMITS
 from tests.chaos.ledger import Ledger
 from tests.simulation.app import Outside, follow_the_plan, wire, worker
 from tests.simulation.many_agents import flow, lead, team
@@ -60,5 +61,6 @@ def kill_the_executor(turn):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+crew = Fleet("crew", worker, max_running=FLEET_LIMITS[0], max_queue=FLEET_LIMITS[1])
 extreme = Agent("extreme", follow_the_plan, tools=[hold, produce, die, die_repeatably])
 deadly = Agent("deadly", kill_the_executor)
