@@ -13,6 +13,7 @@ from remit.turn import Reply
 from remit.workflow import END, CallFailed, State, StepContext, Update, Workflow
 from remit.workflow.context import to_json
 from remit.workflow.definition import Common
+from remit.workflow.drawing import flowchart
 from remit.yaml_file import suggest
 from remit_schemas.record import Post
 
@@ -94,6 +95,22 @@ class Team(Workflow[Floor]):
         self.start(floor)
         floor.to(END, when=lambda state: state.stopped)
         floor.each(lambda state: state.asked.items(), speak, name="round").join(floor)
+
+    def drawing(self) -> str:
+        """Who may be asked after whose message."""
+        ids = {name: f"m{number}" for number, name in enumerate((USER, *self.members))}
+        chief = self.coordinator
+        if chief:
+            others = (f"{ids[chief]} <--> {ids[name]}" for name in self.members if name != chief)
+            arrows = [f"{ids[USER]} --> {ids[chief]}", *others]
+        else:
+            arrows = [
+                f"{ids[sender]} --> {ids[name]}"
+                for sender in ids
+                for name, member in self.members.items()
+                if member.hears(Post(sender, ""))
+            ]
+        return flowchart([*(f'{node}["{name}"]' for name, node in ids.items()), *arrows])
 
     def _speak(self, state: Floor, ctx: StepContext) -> Update:
         name, prompt = ctx.item

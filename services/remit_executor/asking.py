@@ -9,7 +9,6 @@ from remit_executor.task import Task
 from remit_schemas import topics
 from remit_schemas.events import executor as events
 from remit_schemas.messages import Ask, Withdraw
-from remit_schemas.public import TaskControl
 
 _REASON_LENGTH = 2000
 _EVIDENCE_IN_FLIGHT = 32 * topics.MIB
@@ -41,5 +40,5 @@ def most_in_flight(task: Task) -> int:
 
 def withdrawal(call: Call) -> Send | Tell:
     if call.child:
-        return Tell(call.child, TaskControl(call.child, "cancel"))
+        return Tell(call.child, Withdraw())
     return Send(topics.POLICY_ASKS, call.id, Withdraw(call.tool))

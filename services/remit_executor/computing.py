@@ -210,7 +210,10 @@ class _Run:
         if isinstance(wanted, StepSleeps):
             return wanted
         _require_fit("A call's arguments", [wanted.arguments])
-        reason = redact(wanted.reason, self.kinds) or f"Step {self.ctx.step} of {self.pinned.name}."
+        reason = (
+            redact(storable(wanted.reason), self.kinds)
+            or f"Step {self.ctx.step} of {self.pinned.name}."
+        )
         arguments = redact_json(wanted.arguments, self.kinds)
         return StepCalls(storable(wanted.tool), arguments, reason[:2000], wanted.reads_chat)
 

@@ -46,6 +46,7 @@ from remit_schemas.messages import (
     Fork,
     ModelAnswered,
     StepComputed,
+    Withdraw,
 )
 from remit_schemas.public import Goal, TaskControl
 from remit_schemas.record import LiveStatus, Post
@@ -82,6 +83,8 @@ def _decide(task: Task, message: Any, ctx: Ctx) -> Decisions:
         case _ if not task.accepted:
             if task.kept and ctx.now >= task.kept[-1].until:
                 yield events.ControlDropped()
+        case Withdraw():  # From its parent. Unlike a control, it is not kept if it comes too late.
+            yield from stop(task, ctx, "cancelled")
         case ModelAnswered():
             before = task.progress.usage
             yield from model_calls.hear(task, message, ctx)

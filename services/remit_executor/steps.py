@@ -157,7 +157,8 @@ def _fail(task: Task, flow: Flow, branch: Branch, fault: StepRaises, ctx: Ctx) -
         to = graph.on_error
     is_passed_on = split and split.failed and fault.error == split.failed[0].error
     where = f"The join of {split.name!r}" if split else _PLACES.get(name, f"Step {name!r}")
-    error = fault.error if is_passed_on else f"{where} failed. {fault.error}"
+    is_teams = ctx.world.known[task.definition].kind == "team"  # Its steps are not its author's.
+    error = fault.error if is_passed_on or is_teams else f"{where} failed. {fault.error}"
     step = split.failed[0].step if split and is_passed_on else name
     yield events.StepFailed(branch.id, step, fault.error_code, retry_at, to, error)
     if is_final or not (retry_at or to or branch.within):

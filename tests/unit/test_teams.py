@@ -68,6 +68,11 @@ def test_audience_receive_from_and_max_responses_say_who_is_asked():
     assert "@b check this" in [post.text for post in c.turns[1].chat]
 
 
+def test_its_drawing_shows_who_hears_whom():
+    lines = Team("t", ["a", Member("b", receive_from=["a"])]).drawing().split("\n    ")
+    assert lines[1:] == ['m0["user"]', 'm1["a"]', 'm2["b"]', "m0 --> m1", "m1 --> m2", "m2 --> m1"]
+
+
 def test_glue_is_filled_in_once():
     a = speaker("a")
     play(
@@ -124,7 +129,7 @@ def test_in_a_thread_the_history_goes_on():
 
 def test_a_member_that_fails_fails_the_team():
     task = run(Team("t", [Agent("a", lambda turn: None), speaker("b")]), "go")
-    assert ending(task) == ("failed", "model_error") and "a failed" in task.error
+    assert ending(task) == ("failed", "model_error") and task.error.startswith("a failed")
 
 
 def test_a_teams_log_grows_linearly():

@@ -133,11 +133,15 @@ def test_steps_run_agents_teams_workflows_and_tools():
         made.run(judge, output=lambda mark, state: {"score": mark.score}),
         made.run(team, input=lambda state: "?", output=lambda said, state: {"log": [said]}),
         made.run(inner, input=lambda state: {"topic": "deep"}, output="log"),
-        made.call(publish, output=lambda said, state: {"log": [said]}),
+        made.call(
+            publish,
+            reason=lambda state: f"It scored {state.score}.",
+            output=lambda said, state: {"log": [said]},
+        ),
     )
     box = Sandbox(made)
     (request,) = box.run(made, "bees").requests
-    assert (request.agent, request.reason) == ("w", "Step publish of w.")
+    assert (request.agent, request.reason) == ("w", "It scored 7.")
     state = final(box.approve(request))
     assert (state["score"], state["log"]) == (7, ["agreed", "deep", "published bees:on bees"])
 
@@ -218,7 +222,7 @@ def test_an_interrupted_workflow_resumes_in_the_next_deployment():
 
     box = Sandbox(build())
     (request,) = box.run("w", "x").requests
-    assert (request.kind, request.reason) == ("question", "Marks for draft?")
+    assert (request.kind, request.reason) == ("question", "Marks for draft? (a whole number)")
     box.deploy(build())
     (again,) = box.respond(request, "lots").requests
     assert "did not" in again.reason

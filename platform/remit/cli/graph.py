@@ -14,16 +14,16 @@ def graph(
     app: Annotated[Path, typer.Argument(help="The app's folder.")] = Path(),
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Draw a workflow as a Mermaid flowchart. It needs no running stack."""
+    """Draw a workflow or a team as a Mermaid flowchart. It needs no running stack."""
     import msgspec
 
     from remit.app import App
     from remit.errors import RemitError
-    from remit.workflow.drawing import mermaid
+    from remit.workflow import Workflow
     from remit.yaml_file import suggest
 
-    graphs = {n: each.graph for n, each in App.load(app).everyone.items() if each.graph}
-    if name not in graphs:
-        hint = suggest(name, graphs) if graphs else "It has only plain agents."
+    flows = {n: each for n, each in App.load(app).everyone.items() if isinstance(each, Workflow)}
+    if name not in flows:
+        hint = suggest(name, flows) if flows else "It has only plain agents."
         raise RemitError(f"The app has no workflow or team {name!r}. {hint}")
-    print(msgspec.json.encode(graphs[name]).decode() if as_json else mermaid(graphs[name]))
+    print(msgspec.json.encode(flows[name].graph).decode() if as_json else flows[name].drawing())

@@ -31,6 +31,12 @@ from remit_schemas.record import About, Post
 T = TypeVar("T")
 
 SLEEP = "(sleep)"
+_HINTS = {
+    "string": "",
+    "boolean": " (yes or no)",
+    "integer": " (a whole number)",
+    "number": " (a number)",
+}
 _CODES = {"denied": "policy_denied", "cancelled": "cancelled"}
 
 
@@ -62,6 +68,15 @@ def to_json(value: object) -> str:
     return pydantic_core.to_json(value, inf_nan_mode="null").decode()
 
 
+def _hint(schema: dict[str, Any]) -> str:
+    """How a person is to answer."""
+    if "enum" in schema:
+        return f" ({' or '.join(map(str, schema['enum']))})"
+    if schema.keys() == {"type"} and schema["type"] in _HINTS:
+        return _HINTS[schema["type"]]
+    return f"\n\nAnswer with JSON that fits {to_json(schema)}"
+
+
 @dataclass
 class StepContext:
     step: str
@@ -78,6 +93,8 @@ class StepContext:
     _parts: Sequence[str] = field(default=(), repr=False)
     results: list[ToolResult] = field(default_factory=list, init=False)
     """Of the calls that this step has made so far."""
+    reason: str = field(default="", init=False)
+    """Set it to tell approvers and auditors why the step makes its next calls."""
     _wanted: StepCalls | StepSleeps | None = field(default=None, init=False, repr=False)
 
     @property
@@ -121,7 +138,7 @@ class StepContext:
     def call(self, tool: Tool[..., Any] | str, /, **arguments: Any) -> Any:
         """Runs one of the workflow's tools under policy, and gives its output as JSON values."""
         name = tool if isinstance(tool, str) else tool.name
-        return self._outcome(StepCalls(name, to_json(arguments))).output
+        return self._outcome(StepCalls(name, to_json(arguments), self.reason)).output
 
     def run(
         self, agent: Agent | str, input: object, *, reason: str = "", chat: bool = False
@@ -134,7 +151,9 @@ class StepContext:
         name = agent if isinstance(agent, str) else agent.name
         tool = (PART if name in self._parts else DELEGATE) + name
         text = storable(input) if isinstance(input, str) else to_json(input)
-        result = self._outcome(StepCalls(tool, to_json({"input": text}), storable(reason), chat))
+        result = self._outcome(
+            StepCalls(tool, to_json({"input": text}), reason or self.reason, chat)
+        )
         is_typed = isinstance(agent, Agent) and result.outcome == "ok"
         output = agent.output if is_typed and isinstance(agent, Agent) else None
         return output.value(to_json(result.output)) if output else result.output
@@ -147,7 +166,8 @@ class StepContext:
     def ask(self, question: str, answer: Any) -> Any: ...
     def ask(self, question: str, answer: Any = str) -> Any:
         """Waits for a person. An answer that does not fit the type has them asked again."""
-        adapter, words = TypeAdapter(answer), question
+        adapter = TypeAdapter(answer)
+        words = question = question + _hint(adapter.json_schema())
         while True:
             text = str(self.call(ask_person, question=words)).strip()
             with suppress(ValidationError):
@@ -155,9 +175,9 @@ class StepContext:
             try:
                 return adapter.validate_json(text)
             except ValidationError as error:
-                schema = to_json(adapter.json_schema())
-                fault = problems(error, "It")[:1000]
-                words = f"{question}\n\nThe last answer must fit {schema}, and did not. {fault}."
+                words = (
+                    f"{question}\n\nThe last answer did not fit. {problems(error, 'It')[:1000]}."
+                )
 
     def sleep(self, duration: options.Duration | datetime) -> None:
         """Waits that long, or until then, through restarts and at no cost."""

@@ -14,6 +14,7 @@ from remit.tooling import Tool, ask_person, refuse_unknown
 from remit.toolsets import Listed, Use, toolset
 from remit.workflow import checks
 from remit.workflow.context import StepContext
+from remit.workflow.drawing import flowchart, lines_of
 from remit.workflow.state import Misfit, State, Update, field_of, fields_of, schema_of
 from remit.workflow.steps import Function, Of, S, Step, name_of, with_context
 from remit.yaml_file import suggest
@@ -116,6 +117,7 @@ class Workflow(Agent, Generic[S]):
         *,
         input: Of[S, object] | None = None,
         output: Output[S] = None,
+        reason: str | Of[S, str] = "",
         **given: Unpack[StepOptions],
     ) -> Step[S]:
         """Adds a step that runs an agent, a team or a workflow as a child task.
@@ -127,13 +129,9 @@ class Workflow(Agent, Generic[S]):
         name, kind = (agent, "agent") if isinstance(agent, str) else (agent.name, agent.kind)
         owner = f"Step {given.get('name', name)!r}"
         read = with_context(owner, "input", input or (lambda state: state))
-        store = self._storing(owner, output)
+        body = self._acting(owner, lambda s, ctx: ctx.run(agent, read(s, ctx)), output, reason)
         if name not in self.parts:
             self._delegates.append(agent)
-
-        def body(state: S, ctx: StepContext) -> Update:
-            return store(ctx.run(agent, read(state, ctx)), state)
-
         return self._add(name, kind, name, body, given)
 
     def call(
@@ -142,6 +140,7 @@ class Workflow(Agent, Generic[S]):
         *,
         input: Of[S, Mapping[str, object]] | None = None,
         output: Output[S] = None,
+        reason: str | Of[S, str] = "",
         name: str = "",
         max_visits: int | None = None,
     ) -> Step[S]:
@@ -155,11 +154,7 @@ class Workflow(Agent, Generic[S]):
         names = use.target.signature.names if isinstance(use.target, Tool) else []
         shared = [each for each in names if each in fields_of(self.state)]
         read = with_context(owner, "input", input or (lambda s: {n: getattr(s, n) for n in shared}))
-        store = self._storing(owner, output)
-
-        def body(state: S, ctx: StepContext) -> Update:
-            return store(ctx.call(target, **read(state, ctx)), state)
-
+        body = self._acting(owner, lambda s, ctx: ctx.call(target, **read(s, ctx)), output, reason)
         given: StepOptions = {} if max_visits is None else {"max_visits": max_visits}
         return self._add(name or target, "tool", target, body, given)
 
@@ -184,6 +179,12 @@ class Workflow(Agent, Generic[S]):
     def on_error(self, step: Step[S] | str) -> None:
         """Goes there from any failure that has no route of its own."""
         self._on_error = name_of(step)
+
+    def drawing(self) -> str:
+        """A Mermaid flowchart."""
+        self.complete()
+        assert self.graph
+        return flowchart(lines_of(self.graph))
 
     def complete(self) -> None:
         if self._start not in self.steps:
@@ -238,6 +239,16 @@ class Workflow(Agent, Generic[S]):
             name = self._field(self._owner, output)
             return lambda state, ctx: getattr(state, name)
         return with_context(self._owner, "output", output or (lambda state: state))
+
+    def _acting(self, owner: str, act: Function, output: Output[S], reason: object) -> Function:
+        store = self._storing(owner, output)
+        why = with_context(owner, "reason", reason if callable(reason) else lambda state: reason)
+
+        def body(state: S, ctx: StepContext) -> Update:
+            ctx.reason = str(why(state, ctx))
+            return store(act(state, ctx), state)
+
+        return body
 
     def _storing(self, owner: str, output: Output[S]) -> Callable[[Any, S], Update]:
         if output is None:

@@ -1,6 +1,6 @@
 """A workflow's graph as a Mermaid flowchart."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from remit_schemas.events.workflows import END
 from remit_schemas.tables import Graph, Route, StepSpec
@@ -8,8 +8,12 @@ from remit_schemas.tables import Graph, Route, StepSpec
 _SHAPES = {"function": "[{}]", "tool": "[/{}/]", "wait": "(({}))"}
 
 
-def mermaid(graph: Graph) -> str:
-    return "\n    ".join(["flowchart TD", *_Drawing(graph).lines()])
+def flowchart(lines: Iterable[str]) -> str:
+    return "\n    ".join(["flowchart TD", *lines])
+
+
+def lines_of(graph: Graph) -> Iterator[str]:
+    return _Drawing(graph).lines()
 
 
 class _Drawing:
@@ -55,7 +59,9 @@ class _Drawing:
 
     def _route(self, step: StepSpec, number: int, route: Route) -> Iterator[str]:
         here = self._ids[step.name]
-        label = _label(route.when) or ("otherwise" if number and not route.when else "")
+        label = _label(route.when) or "otherwise" * bool(number)
+        if route.when and len(step.routes) > 2:  # Their order decides.
+            label = f"{number + 1}: {label}"
         if not route.split:
             for name in route.to:
                 yield from self._arrows(step, here, name, label or _label(route.choose))
