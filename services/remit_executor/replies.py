@@ -7,6 +7,7 @@ import pydantic_core
 from msgspec.structs import replace
 
 from remit import criteria
+from remit.hooks import Halt
 from remit.limits import MAX_PAYLOAD_BYTES, describe, storable, too_large
 from remit.models import ModelError
 from remit.output import OutputType, unfenced
@@ -54,6 +55,8 @@ class Reading(NamedTuple):
                 facts = _with_usage(facts, reply)
                 answer = self._typed(self._redacted(_checked(_with_content(facts, reply))))
                 return _with_report(answer) if self.reads_criteria else answer
+            if isinstance(error, Halt):
+                error = Stop.of("halted", str(error) or "Its model halted it.")
             if isinstance(error, ModelError) and error.billed:
                 facts = _with_usage(facts, error.billed)
         except ModelError as fault:

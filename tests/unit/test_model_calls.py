@@ -204,6 +204,14 @@ def halt(*_):
     raise Halt("Not that.")
 
 
+def test_a_model_function_that_halts_is_not_tried_again():
+    box = Sandbox(Agent("rules", halt))
+
+    task = box.run("rules", "go")
+
+    assert (task.error_code, task.error, len(attempts(box))) == ("halted", "Not that.", 1)
+
+
 @pytest.mark.parametrize(
     ("options", "code", "words", "tokens"),
     [
