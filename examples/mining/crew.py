@@ -1,118 +1,125 @@
-"""The rules of the three agents. The supervisor tries the cheapest remedies first."""
+"""The rules of the supervisor and of its two delegates. The cheapest remedies come first."""
 
-from typing import Any, TypeVar
+import re
 
 from pit import Contractor, Evidence
-from pit_tools import diagnose, dispatch, forecast, hire_trucks, measure_throughput, order_repair
-from playbook import GiveUp, Steps, call, outputs, playbook, together
-from pydantic import BaseModel, Field, ValidationError
+from pit_tools import (
+    diagnose,
+    forecast,
+    hire_trucks,
+    measure_throughput,
+    move_trucks,
+    order_repair,
+    reinstate,
+)
+from playbook import Steps, call, delegate, outputs, playbook, read, together
+from pydantic import BaseModel, Field
 
-from remit import Reply, Turn, recall, remember
+from remit import Halt, Reply, Turn, message_agent
+from remit.memory_tools import remember_shared
 
-Model = TypeVar("Model", bound=BaseModel)
 
-
-class Window(BaseModel):
+class Target(BaseModel):
+    target_tph: float = Field(gt=0)
     within_hours: float = Field(default=2, ge=0)
     """A repair that takes longer is left to the day shift."""
 
 
-class Target(Window):
-    target_tph: float = Field(gt=0)
+@playbook
+def recover_haulage(turn: Turn) -> Steps[Reply]:
+    down = ", ".join(read(Evidence, turn.context).breakdowns) or "nothing"
+    goal = read(Target, turn.success_criteria, "success_criteria")
+    [before] = yield from outputs(call(measure_throughput))
+    [workshop] = yield from outputs(
+        delegate("maintenance", f"Repair within {goal.within_hours:g} h."),
+        why=f"With {down} down, the pit gives {before} t/h. Repairs cost less than hiring.",
+    )
+    [trucks] = yield from together(
+        [delegate("fleet", f"Reach {goal.target_tph:g} t/h.")],
+        why="The repairs are settled, so the trucks can be planned.",
+    )
+    plan = trucks.output
+    if trucks.error:  # Its hire was rejected or expired, say.
+        [plan] = yield from outputs(
+            delegate("fleet", "Spread the trucks that we have."),
+            why="The first plan failed, so do without hiring.",
+        )
+    [after] = yield from outputs(call(measure_throughput))
+    repaired = workshop["repaired"]
+    return Reply(
+        output={"tph_before": before, "tph": after, "repaired": list(repaired), **plan},
+        explanation=f"Haulage goes from {before} to {after} t/h. Units repaired: {len(repaired)}; "
+        f"trucks hired: {plan['hired']}; trucks moved: {len(plan['moves'])}.",
+        criteria={
+            "target_tph": after >= goal.target_tph,
+            "within_hours": max(repaired.values(), default=0) <= goal.within_hours,
+        },
+    )
 
 
 @playbook
 def repair_what_is_quick(turn: Turn) -> Steps[Reply]:
-    evidence = _read(Evidence, turn.context, "context")
-    window = _read(Window, turn.success_criteria, "success_criteria")
-    repaired = yield from _repair(evidence, window)
-    return Reply(output={"repaired": repaired, "handover": (yield from _handover())})
+    units, window = list(read(Evidence, turn.context).breakdowns), _amount("h", turn.input)
+    if window is None:
+        raise Halt("Say how long a repair may take, as in 'Repair within 2 h.'")
+    findings = yield from together([call(diagnose, unit=unit) for unit in units])
+    quick, notes = {}, []
+    for unit, finding in zip(units, findings, strict=True):
+        found = finding.output
+        if not isinstance(found, dict):
+            notes.append(f"{unit} is still down. {finding.error or found}")
+        elif found["hours"] <= window:
+            quick[unit] = found["hours"]
+        else:
+            notes.append(f"{unit} is still down: {found['fault']}, {found['hours']:g} h to repair.")
+    yield from outputs(
+        *(call(order_repair, unit=unit) for unit in quick),
+        *(call(remember_shared, fact=note) for note in notes),
+    )
+    if quick:  # With no supervisor there is no fleet task to tell, and this call's error is moot.
+        news = f"Back within {window:g} h: {', '.join(quick)}. Count on that in your plan."
+        yield from together([call(message_agent, to="fleet", text=news)])
+    return Reply(output={"repaired": quick, "handover": notes})
 
 
 @playbook
 def spread_the_trucks(turn: Turn) -> Steps[Reply]:
-    _read(Evidence, turn.context, "context")
-    best = yield from _rebalance()
-    return Reply(output=best, explanation="Each truck goes where it adds the most tonnes.")
+    contractor = read(Evidence, turn.context).contractor
+    news = " ".join(post.text for post in turn.chat if post.sender == "maintenance")
+    if back := re.findall(r"\b[ST]\d+\b", news):
+        yield from outputs(call(reinstate, units=back))
+    hired, warnings = 0, []
+    if target := _amount("t/h", turn.input):
+        hired, warnings = yield from _hire(contractor, target)
+    [best] = yield from outputs(call(forecast))  # Afresh: an approver may have changed the hire.
+    if moves := best["best_moves"]:
+        yield from outputs(call(move_trucks, moves=moves))
+    return Reply(output={"hired": hired, "moves": moves}, warnings=warnings)
 
 
-@playbook
-def recover_haulage(turn: Turn) -> Steps[Reply]:
-    evidence = _read(Evidence, turn.context, "context")
-    goal = _read(Target, turn.success_criteria, "success_criteria")
-    [before] = yield from outputs(call(measure_throughput))
-    repaired = yield from _repair(evidence, goal)
-    hire, warnings = yield from _hire(evidence.contractor, goal.target_tph)
-    best = yield from _rebalance()
-    met = best["tph"] >= goal.target_tph
-    report = {"target_met": met, "tph_before": before, **best, "repaired": repaired, "hired": hire}
-    summary = (
-        f"Haulage goes from {before} to {best['tph']} t/h, {'meeting' if met else 'short of'} the "
-        f"target of {goal.target_tph:g}. Units repaired: {len(repaired)}; trucks hired: "
-        f"{hire['trucks']}; trucks moved: {len(best['moves'])}."
-    )
-    report["handover"] = yield from _handover()
-    return Reply(output=report, explanation=summary, warnings=warnings)
-
-
-def _repair(evidence: Evidence, window: Window) -> Steps[list[str]]:
-    """Orders the repairs that are done in time, and notes the others for the day shift."""
-    units, calls = list(evidence.breakdowns), []
-    findings = yield from together([call(diagnose, unit=unit) for unit in units])
-    for unit, finding in zip(units, findings, strict=True):
-        found = finding.output
-        if not isinstance(found, dict):
-            calls.append(call(remember, fact=f"{unit} is still down. {finding.error or found}"))
-        elif found["hours"] <= window.within_hours:
-            calls.append(call(order_repair, unit=unit))
-        else:
-            part = f"{found['part']} {'in stock' if found['in_stock'] else 'to be ordered'}"
-            note = f"{unit} is still down: {found['fault']}, {part}, {found['hours']:g} h."
-            calls.append(call(remember, fact=note))
-    done = yield from together(calls, f"Repair what can be back in {window.within_hours:g} h.")
-    return [r.arguments["unit"] for r in done if r.name == order_repair.name and not r.error]
-
-
-def _hire(contractor: Contractor, target: float) -> Steps[tuple[dict[str, float], list[str]]]:
+def _hire(contractor: Contractor, target: float) -> Steps[tuple[int, list[str]]]:
     """Hires the fewest trucks that reach the target, and none if no number does."""
-    nothing = {"trucks": 0, "cost_usd": 0.0}
-    options = yield from outputs(*(call(forecast, hired=n) for n in range(contractor.trucks + 1)))
-    rates = [option["tph"] for option in options]
+    [outlook] = yield from outputs(call(forecast))
+    rates = outlook["tph_by_trucks_hired"]
     needed = next((trucks for trucks, tph in enumerate(rates) if tph >= target), None)
     if needed is None:
-        return nothing, [
+        return 0, [
             f"The target of {target:g} t/h is out of reach: with all {contractor.trucks} trucks "
             f"on offer, the pit gives {rates[-1]} t/h. None was hired."
         ]
     if needed == 0:
-        return nothing, []
+        return 0, []
     why = (
         f"Our own trucks give {rates[0]} t/h at best, against a target of {target:g}. "
         f"Hiring {needed} gives {rates[needed]} t/h for ${needed * contractor.usd_per_truck:,.0f}."
     )
     [hire] = yield from together([call(hire_trucks, trucks=needed)], why)
     if not isinstance(hire.output, dict):  # Denied, failed, or a person answered in its place.
-        return nothing, [f"No trucks were hired: {hire.error or hire.output}"]
-    fewer = hire.output["trucks"] < needed
-    return hire.output, [f"The approver cut the hire from {needed} trucks."] if fewer else []
+        return 0, [f"No trucks were hired: {hire.error or hire.output}"]
+    hired = hire.output["trucks"]
+    return hired, [f"The approver cut the hire from {needed} trucks."] if hired < needed else []
 
 
-def _rebalance() -> Steps[dict[str, Any]]:
-    """Plans afresh, since an approver may have changed what was hired."""
-    [best] = yield from outputs(call(forecast))
-    if best["moves"]:
-        [best["tph"]] = yield from outputs(call(dispatch, moves=best["moves"]))
-    return dict(best)
-
-
-def _handover() -> Steps[list[str]]:
-    [notes] = yield from outputs(call(recall, query="still down", limit=20))
-    return sorted(notes)
-
-
-def _read(model: type[Model], value: object, field: str) -> Model:
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        faults = (f"{'.'.join(map(str, (field, *e['loc'])))}: {e['msg']}" for e in error.errors())
-        raise GiveUp(f"Nothing was done. Correct the goal's {'; '.join(faults)}.") from None
+def _amount(unit: str, text: str) -> float | None:
+    found = re.search(rf"(\d[\d,]*\.?\d*) ?{unit}\b", text)
+    return float(found[1].replace(",", "")) if found else None

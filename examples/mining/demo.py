@@ -31,19 +31,27 @@ def main() -> None:
 
 
 def recover_haulage() -> None:
+    say("A shovel and two trucks are down. The shift supervisor is to get back to 1,200 t/h.")
     run("submit", str(APP / "goals" / "shovel-down.jsonl"), "--as", "night-dispatcher", "--wait")
     with remit.connect() as client:
-        [submitted] = client.tasks()
-        while requests := client.wait(submitted, timeout=120).requests:
-            request_id, role = str(requests[0].request_id), requests[0].required_roles[0]
-            run("approvals", "show", request_id)
-            run("approvals", decision(), request_id, "--as", "demo-approver", "--role", role)
-    run("tasks", "show", submitted.task_id)
+        [goal] = client.tasks()
+        [request] = client.wait(goal, timeout=120).requests
+        request_id, role = str(request.request_id), request.required_roles[0]
+        say("It has delegated. Its fleet agent wants to spend money, and policy asks a person.")
+        run("approvals", "show", request_id)
+        run("approvals", decision(), request_id, "--as", "demo-approver", "--role", role)
+        client.wait(goal, timeout=120)
+    say("Each agent worked in a task of its own, under its own grants.")
+    run("tasks", "tree", goal.task_id)
+    say("Every step is on the log. This is the hire, in the fleet agent's trail.")
+    run("tasks", "show", str(request.task_id), grep="hire_trucks")
+    say("This is the supervisor's whole trail, and its result.")
+    run("tasks", "show", goal.task_id)
 
 
 def decision() -> str:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        print("\nNobody is at a terminal, so demo-approver approves.")
+        say("Nobody is at a terminal, so demo-approver approves.")
         return "approve"
     while True:
         print("\nApprove it? [y/n] ", end="", flush=True)
@@ -72,13 +80,20 @@ def stack() -> Iterator[None]:
         print("\nThe stack has stopped.")
 
 
-def run(*arguments: str) -> None:
-    if status := subprocess.run(announced(*arguments), stdin=subprocess.DEVNULL).returncode:
-        sys.exit(status)
+def say(words: str) -> None:
+    print(f"\n# {words}", end="")
 
 
-def announced(*arguments: str) -> list[str]:
-    print(f"\n$ remit {shlex.join(arguments)}", flush=True)
+def run(*arguments: str, grep: str = "") -> None:
+    command = announced(*arguments, pipe=f" | grep {grep}" if grep else "")
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    print(*(line for line in done.stdout.splitlines() if grep in line), sep="\n", flush=True)
+    if done.returncode:
+        sys.exit(done.returncode)
+
+
+def announced(*arguments: str, pipe: str = "") -> list[str]:
+    print(f"\n$ remit {shlex.join(arguments)}{pipe}", flush=True)
     return [*REMIT, *arguments]
 
 

@@ -13,7 +13,7 @@ from pit import Evidence, Pit
 from remit import ToolContext
 
 CHANGES: dict[str, Callable[[Pit, Any], Pit]] = {
-    "repair": Pit.repaired,
+    "reinstate": Pit.repaired,
     "hire": Pit.with_hired,
     "move": Pit.moved,
 }
@@ -22,19 +22,25 @@ CHANGES: dict[str, Callable[[Pit, Any], Pit]] = {
 def current(ctx: ToolContext) -> Pit:
     """The pit that the goal's evidence describes, after every order given for that goal."""
     pit = Pit.of(Evidence.model_validate(ctx.context))
-    with _database() as database:
-        query = "select change, detail from orders where task_id = ? order by rowid"
-        for change, detail in database.execute(query, [ctx.task_id]):
-            pit = CHANGES[change](pit, json.loads(detail))
+    for kind, detail in orders(ctx):
+        if kind in CHANGES:
+            pit = CHANGES[kind](pit, detail)
     return pit
 
 
-def order(ctx: ToolContext, change: str, detail: object) -> Pit:
+def orders(ctx: ToolContext) -> list[tuple[str, Any]]:
+    """Those of every task in the goal's tree, oldest first."""
+    with _database() as database:
+        query = "select kind, detail from orders where goal_id = ? order by rowid"
+        rows = database.execute(query, [ctx.root_task_id])
+        return [(kind, json.loads(detail)) for kind, detail in rows]
+
+
+def order(ctx: ToolContext, kind: str, detail: object) -> None:
     """A key counts once, which is what lets the tools that give orders be idempotent."""
     with _database() as database:
-        row = ctx.task_id, ctx.idempotency_key, change, json.dumps(detail)
+        row = ctx.root_task_id, ctx.idempotency_key, kind, json.dumps(detail)
         database.execute("insert or ignore into orders values (?, ?, ?, ?)", row)
-    return current(ctx)
 
 
 @contextmanager
@@ -44,6 +50,6 @@ def _database() -> Iterator[sqlite3.Connection]:
     with closing(sqlite3.connect(folder / "pit.sqlite", timeout=30)) as database, database:
         database.execute(
             "create table if not exists orders "
-            "(task_id, key, change, detail, primary key (task_id, key))"
+            "(goal_id, key, kind, detail, primary key (goal_id, key))"
         )
         yield database

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, NonNegativeInt, field_validator
 
 PAYLOAD_TONNES = 40
 
@@ -39,6 +39,9 @@ class Evidence(BaseModel, extra="forbid"):
     road_speed: float = Field(default=1, gt=0, le=1)
     """As a share of the speed on dry roads."""
     contractor: Contractor = Contractor()
+    queues: dict[str, NonNegativeInt] = {}
+    """How many trucks wait at each shovel."""
+    empty_trucks: list[str] = []
 
     @field_validator("breakdowns")
     @classmethod

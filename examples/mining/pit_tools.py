@@ -31,8 +31,8 @@ class Diagnosis:
 
 @dataclass
 class Forecast:
-    tph: int
-    moves: dict[str, str]
+    tph_by_trucks_hired: list[int]
+    best_moves: dict[str, str]
 
 
 @tool(idempotent=True)
@@ -54,19 +54,30 @@ def diagnose(unit: str, ctx: ToolContext) -> Diagnosis:
 
 
 @tool(idempotent=True)
-def forecast(ctx: ToolContext, hired: Trucks = 0) -> Forecast:
-    """The best throughput with this many hired trucks, and the moves that give it."""
-    pit = dispatch_log.current(ctx).with_hired(hired)
-    moves = pit.best_moves()
-    return Forecast(pit.moved(moves).tph(), moves)
+def order_repair(unit: str, ctx: ToolContext) -> str:
+    """Send the fitters to a unit."""
+    hours = diagnose(unit, ctx).hours
+    dispatch_log.order(ctx, "repair", unit)
+    return f"{unit} is back in {hours:g} h."
 
 
 @tool(idempotent=True)
-def order_repair(unit: str, ctx: ToolContext) -> str:
-    """Send the fitters to a unit. From then on, throughput counts it as working."""
-    hours = diagnose(unit, ctx).hours
-    dispatch_log.order(ctx, "repair", [unit])
-    return f"{unit} is back in {hours:g} h."
+def reinstate(units: list[str], ctx: ToolContext) -> str:
+    """Put units that are under repair on the roster again, so that they count as working."""
+    for unit in units:
+        if ("repair", unit) not in dispatch_log.orders(ctx):
+            raise ToolError(f"{unit} cannot go on the roster: no repair of it was ordered.")
+    dispatch_log.order(ctx, "reinstate", units)
+    return f"On the roster: {', '.join(units)}."
+
+
+@tool(idempotent=True)
+def forecast(ctx: ToolContext) -> Forecast:
+    """The best throughput with 0, 1, 2... hired trucks, and the best moves as the pit stands."""
+    pit = dispatch_log.current(ctx)
+    on_offer = Evidence.model_validate(ctx.context).contractor.trucks
+    options = (pit.with_hired(trucks) for trucks in range(on_offer + 1))
+    return Forecast([each.moved(each.best_moves()).tph() for each in options], pit.best_moves())
 
 
 @tool(idempotent=True)
@@ -80,10 +91,25 @@ def hire_trucks(trucks: Trucks, ctx: ToolContext) -> dict[str, float]:
 
 
 @tool(idempotent=True)
-def dispatch(moves: dict[str, str], ctx: ToolContext) -> int:
+def move_trucks(moves: dict[str, str], ctx: ToolContext) -> int:
     """Send each truck to a shovel. Gives the new tonnes an hour."""
     pit = dispatch_log.current(ctx)
     for truck, shovel in moves.items():
         if truck not in pit.trucks or shovel not in pit.shovels:
             raise ToolError(f"{truck} cannot go to {shovel}: both must exist and be working.")
-    return dispatch_log.order(ctx, "move", moves).tph()
+    dispatch_log.order(ctx, "move", moves)
+    return pit.moved(moves).tph()
+
+
+@tool(idempotent=True)
+def book_blast(bench: str, holes_at_once: Annotated[int, Field(ge=1)], ctx: ToolContext) -> str:
+    """Book a bench's firing for the end of the shift."""
+    dispatch_log.order(ctx, "blast", [bench, holes_at_once])
+    return f"{bench} fires at the end of the shift, {holes_at_once} holes at once."
+
+
+@tool(idempotent=True)
+def close_bench(bench: str, why: str, ctx: ToolContext) -> str:
+    """Keep people and machines off a bench."""
+    dispatch_log.order(ctx, "close", [bench, why])
+    return f"{bench} is closed. {why}"

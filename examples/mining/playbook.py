@@ -9,14 +9,13 @@ from functools import wraps
 from itertools import islice
 from typing import Any, TypeVar
 
-from remit import Reply, Tool, ToolCall, ToolResult, Turn
+from pydantic import BaseModel, ValidationError
+
+from remit import Halt, Reply, Tool, ToolCall, ToolResult, Turn
 
 T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
 Steps = Generator[Reply, list[ToolResult], T]
-
-
-class GiveUp(Exception):
-    """Ends the task with this message as its answer and its warning."""
 
 
 def playbook(steps: Callable[[Turn], Steps[Reply]]) -> Callable[[Turn], Reply]:
@@ -29,8 +28,6 @@ def playbook(steps: Callable[[Turn], Steps[Reply]]) -> Callable[[Turn], Reply]:
                 reply = running.send(results)
         except StopIteration as finished:
             reply = finished.value
-        except GiveUp as reason:
-            reply = Reply(text=str(reason), warnings=[str(reason)])
         return reply
 
     return model
@@ -40,15 +37,27 @@ def call(tool: Tool[..., Any], **arguments: object) -> ToolCall:
     return ToolCall(tool.name, arguments)
 
 
+def delegate(agent: str, input: str) -> ToolCall:
+    return ToolCall(f"delegate_to_{agent}", {"input": input})
+
+
 def together(calls: Sequence[ToolCall], why: str = "") -> Steps[list[ToolResult]]:
-    """Runs the calls in parallel. An approver sees `why`."""
+    """Runs the calls in parallel. `why` is what an approver sees, and a delegation's reason."""
     return (yield Reply(tool_calls=calls, explanation=why)) if calls else []
 
 
-def outputs(*calls: ToolCall) -> Steps[list[Any]]:
+def outputs(*calls: ToolCall, why: str = "") -> Steps[list[Any]]:
     """For calls that the plan cannot do without."""
-    results = yield from together(calls)
+    results = yield from together(calls, why)
     for result in results:
         if result.error:
-            raise GiveUp(f"Stopped, because {result.name} failed. {result.error}")
+            raise Halt(f"Stopped, because {result.name} failed. {result.error}")
     return [result.output for result in results]
+
+
+def read(model: type[Model], value: object, field: str = "context") -> Model:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, (field, *e['loc'])))}: {e['msg']}" for e in error.errors())
+        raise Halt(f"Nothing was done. Correct the goal's {'; '.join(faults)}.") from None

@@ -1,7 +1,6 @@
 """The example in memory, under its real policy."""
 
 import json
-import shutil
 import subprocess
 import sys
 from datetime import timedelta
@@ -23,37 +22,63 @@ def mine(tmp_path, monkeypatch):
 
 
 def run(mine, name, evidence=None, **changes):
-    goal = json.loads((APP / "goals" / f"{name}.jsonl").read_text()) | changes
+    """The goal in the file of that name, or the specialists' goal for the agent of that name."""
+    lines = (APP / "goals" / "specialists.jsonl").read_text().splitlines()
+    samples = {goal["agent"]: goal for goal in map(json.loads, lines)}
+    goal = samples.get(name) or json.loads((APP / "goals" / f"{name}.jsonl").read_text())
     goal["context"] |= evidence or {}
-    return mine.run(**goal, requested_by="dispatcher")
+    return mine.run(**goal | changes, requested_by="dispatcher")
 
 
-def tools_run(task):
-    return {call.tool for call in task.tool_invocations if call.outcome == "ok"}
+def children(mine, task):
+    return [mine.task(call.child_task_id) for call in task.tool_invocations if call.child_task_id]
 
 
-def test_a_lost_shovel_takes_a_repair_two_hired_trucks_and_an_approval(mine):
-    waiting = run(mine, "shovel-down")
+def forbid(mine, tmp_path, capability):
+    rule = {"name": "frozen", "capability": capability, "outcome": "deny"}
+    freeze = tmp_path / "freeze.yaml"
+    freeze.write_text(json.dumps({"code": "freeze", "version": "1.0.0", "rules": [rule]}))
+    mine.deploy(APP, policies=[APP / "policies" / "night-shift.yaml", freeze])
 
-    [request] = waiting.requests
-    assert (request.tool, request.rule) == ("hire_trucks", "contractor-spend")
+
+def met(task):
+    return {criterion.name: criterion.met for criterion in task.criteria}
+
+
+def test_a_lost_shovel_takes_a_repair_two_hired_trucks_and_an_approval_in_a_child(mine):
+    [request] = run(mine, "shovel-down").requests
+    assert (request.agent, request.tool, request.rule) == (
+        "fleet",
+        "hire_trucks",
+        "contractor-spend",
+    )
     assert json.loads(request.arguments) == {"trucks": 2}
     assert "$3,600" in request.reason
-    assert "hire_trucks" not in tools_run(waiting)
 
-    report = json.loads(mine.approve(request, **MANAGER).output)
+    task = mine.approve(request, **MANAGER)
 
-    assert report["target_met"] and report["tph_before"] < 1200 <= report["tph"]
+    report = json.loads(task.output)
+    assert met(task) == {"target_tph": True, "within_hours": True}
+    assert report["tph_before"] < 1200 <= report["tph"]
     assert report["repaired"] == ["T03"]
     assert report["moves"].keys() == {"H1", "H2", "T06", "T07", "T08", "T09"}
-    assert [note.split()[0] for note in report["handover"]] == ["S2", "T11"]
+    maintenance, fleet = children(mine, task)
+    assert (maintenance.agent, fleet.task_id) == ("maintenance", request.task_id)
+    assert "Repairs cost less than hiring" in repr(mine.recording(maintenance))
 
 
 def test_a_quick_repair_needs_no_hire_and_no_approval(mine):
-    report = json.loads(run(mine, "burst-hose").output)
+    task = run(mine, "burst-hose")
 
-    assert report["target_met"]
-    assert (report["repaired"], report["hired"]["trucks"]) == (["S2"], 0)
+    report = json.loads(task.output)
+    assert met(task)["target_tph"]
+    assert (report["repaired"], report["hired"]) == (["S2"], 0)
+
+
+def test_fleet_learns_of_a_repair_only_from_the_message(mine, tmp_path):
+    forbid(mine, tmp_path, "message_agent")
+
+    assert [request.tool for request in run(mine, "burst-hose").requests] == ["hire_trucks"]
 
 
 def test_the_same_fault_without_its_part_leads_to_a_hire(mine):
@@ -65,23 +90,23 @@ def test_the_same_fault_without_its_part_leads_to_a_hire(mine):
 def test_a_lower_target_takes_one_truck_which_is_within_the_spending_limit(mine):
     task = run(mine, "shovel-down", success_criteria={"target_tph": 1150})
 
-    assert json.loads(task.output)["hired"] == {"trucks": 1, "cost_usd": 1800}
+    assert json.loads(task.output)["hired"] == 1
 
 
 def test_a_target_out_of_reach_is_said_so_and_no_money_is_spent(mine):
     task = run(mine, "storm")
 
     report = json.loads(task.output)
-    assert not report["target_met"] and report["tph"] > report["tph_before"]
+    assert not met(task)["target_tph"] and report["tph"] > report["tph_before"]
     assert "out of reach" in task.warnings[0]
-    assert "hire_trucks" not in tools_run(task)
+    assert report["hired"] == 0
 
 
 def test_the_plan_follows_an_approver_who_cuts_the_hire(mine):
     task = mine.edit(run(mine, "shovel-down").requests[0], {"trucks": 1}, **MANAGER)
 
     report = json.loads(task.output)
-    assert not report["target_met"]
+    assert not met(task)["target_tph"]
     assert "H1" in report["moves"] and "H2" not in report["moves"]
     assert "cut the hire" in task.warnings[0]
 
@@ -89,8 +114,16 @@ def test_the_plan_follows_an_approver_who_cuts_the_hire(mine):
 def test_the_trucks_are_still_spread_when_the_approver_answers_instead(mine):
     task = mine.respond(run(mine, "shovel-down").requests[0], "No budget.", **MANAGER)
 
-    assert task.warnings == ["No trucks were hired: No budget."]
-    assert "dispatch" in tools_run(task)
+    assert task.warnings == ["fleet: No trucks were hired: No budget."]
+    assert json.loads(task.output)["moves"]
+
+
+def test_a_rejection_fails_the_child_and_the_supervisor_does_without_hiring(mine):
+    task = mine.reject(run(mine, "shovel-down").requests[0], "No budget.", **MANAGER)
+
+    assert [child.error_code for child in children(mine, task)] == [None, "approval_rejected", None]
+    assert "No budget." in task.warnings[0]
+    assert not met(task)["target_tph"] and json.loads(task.output)["moves"]
 
 
 def test_only_a_mine_manager_approves_and_only_in_time(mine):
@@ -100,7 +133,7 @@ def test_only_a_mine_manager_approves_and_only_in_time(mine):
         mine.approve(task.requests[0], approver="fitter")
     mine.advance(timedelta(hours=3))
 
-    assert mine.task(task).error_code == "approval_expired"
+    assert children(mine, mine.task(task))[1].error_code == "approval_expired"
 
 
 def test_another_site_has_no_grant(mine):
@@ -117,7 +150,7 @@ def test_one_goals_orders_do_not_reach_the_next_goals_pit(mine):
 def test_another_process_finds_the_pit_as_the_goal_left_it(mine):
     task = run(mine, "burst-hose")
     evidence = json.loads((APP / "goals" / "burst-hose.jsonl").read_text())["context"]
-    ctx = f"remit.ToolContext({task.task_id!r}, _context={json.dumps(evidence)!r})"
+    ctx = f"remit.ToolContext(root_task_id={task.task_id!r}, _context={json.dumps(evidence)!r})"
     program = f"import remit, pit_tools; print(pit_tools.measure_throughput({ctx}))"
 
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=APP)
@@ -129,17 +162,19 @@ def test_another_process_finds_the_pit_as_the_goal_left_it(mine):
 def test_a_lone_truck_hauls_one_load_a_cycle_from_the_nearest_shovel(mine):
     others = {f"T{number:02}": "flat tyre" for number in range(2, 14)}
 
-    task = run(mine, "storm", {"breakdowns": others, "road_speed": 1}, agent="fleet")
+    task = run(mine, "storm", {"breakdowns": others, "road_speed": 1, "parts_in_stock": []})
 
-    assert json.loads(task.output) == {"tph": round(40 * 60 / (3.5 + 12)), "moves": {"T01": "S2"}}
+    report = json.loads(task.output)
+    assert (report["tph"], report["moves"]) == (round(40 * 60 / (3.5 + 12)), {"T01": "S2"})
 
 
 def test_maintenance_hands_over_a_fault_that_the_workshop_does_not_know(mine):
     breakdowns = {"T01": "flat tyre", "T02": "odd noise"}
 
-    report = json.loads(run(mine, "storm", {"breakdowns": breakdowns}, agent="maintenance").output)
+    task = run(mine, "storm", {"breakdowns": breakdowns}, agent="maintenance", input="Within 2 h.")
 
-    assert report["repaired"] == ["T01"]
+    report = json.loads(task.output)
+    assert report["repaired"] == {"T01": 1.5}
     assert "no procedure for T02" in report["handover"][0]
 
 
@@ -154,15 +189,51 @@ def test_maintenance_hands_over_a_fault_that_the_workshop_does_not_know(mine):
 def test_a_faulty_goal_is_named_and_nothing_is_done(mine, evidence, changes, fault):
     task = run(mine, "storm", evidence, **changes)
 
-    assert fault in task.warnings[0]
+    assert task.error_code == "halted" and fault in task.error
     assert task.tool_invocations == []
 
 
 def test_a_step_that_policy_denies_stops_the_plan(mine, tmp_path):
-    app = shutil.copytree(APP, tmp_path / "app")
-    (app / "policies" / "freeze.yaml").write_text(
-        "code: freeze\nversion: 1.0.0\nrules: [{name: blast, capability: dispatch, outcome: deny}]"
-    )
-    mine.deploy(app)
+    forbid(mine, tmp_path, "move_trucks")
 
-    assert "dispatch failed" in run(mine, "storm").warnings[0]
+    assert "move_trucks failed" in run(mine, "storm").error
+
+
+@pytest.mark.parametrize(
+    ("agent", "evidence", "answer"),
+    [
+        ("dispatch", {}, '{"T10":"S1","T11":"S1","T12":"S1","T13":"S2"}'),
+        ("dispatch", {"queues": {"S1": 9}}, '{"T10":"S2","T11":"S2","T12":"S2","T13":"S2"}'),
+        ("blasting", {"metres_to_houses": 200}, "No blast is booked"),
+        ("safety", {}, "B3 is closed. Its wall moves 7 mm a day, after 2 the day before. B5 is"),
+        ("safety", {"wall_mm": {"B2": [0, 1, 4]}}, "Every wall is steady."),
+        ("planning", {}, '{"dig":{"K2":12000.0,"K4":8000.0,"K1":4000.0},"grade":0.95}'),
+        (
+            "production",
+            {},
+            "At 900 t/h the shift ends at 11,820 of 14,400 t. The plan now needs 1,330",
+        ),
+        ("esg", {}, "The shift has emitted 15.8 t of CO2, or 2.45 kg for each tonne"),
+    ],
+)
+def test_a_specialist_answers_from_its_evidence(mine, agent, evidence, answer):
+    assert run(mine, agent, evidence).output.startswith(answer)
+
+
+def test_a_blast_within_the_limit_waits_for_a_shotfirer(mine):
+    [request] = run(mine, "blasting").requests
+
+    task = mine.approve(request, roles=["shotfirer"])
+
+    vibration = [1140 * (500 / (180 * holes) ** 0.5) ** -1.6 for holes in (3, 4)]
+    assert "3 holes at once" in task.output and vibration[0] < 10 < vibration[1]
+
+
+def test_the_advisor_gathers_from_its_delegates_and_from_an_earlier_goal(mine):
+    run(mine, "burst-hose")
+
+    task = run(mine, "advisor")
+
+    tonnes, carbon, handover = task.output.splitlines()
+    assert "11,820" in tonnes and "CO2" in carbon and handover.startswith("T03 is still down")
+    assert task.warnings == ["esg: Dust averages 55, over the limit of 50."]

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -14,12 +15,13 @@ from tests.stack import eventually, is_gone
 DEMO = [sys.executable, Path(__file__).parents[2] / "examples" / "mining" / "demo.py"]
 
 
-def test_with_no_terminal_it_approves_prints_the_trail_and_ends():
+def test_with_no_terminal_it_approves_prints_the_tree_and_the_trail_and_ends():
     done = subprocess.run(DEMO, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"^supervisor .*\n.*maintenance .*\n.*fleet .*completed", done.stdout, re.M)
     assert "approved by demo-approver" in done.stdout
-    assert "meeting the target" in done.stdout
+    assert re.search(r"^Met +target_tph", done.stdout, re.M)
 
 
 def test_at_a_terminal_it_asks_and_ctrl_c_leaves_no_process():

@@ -1,23 +1,37 @@
 code: night-shift
-version: 1.0.1
+version: 2.0.0
 
+# Each agent has its own tools and no more. A child never acts under its parent's grants.
 grants:
+  - agent: supervisor
+    capabilities: [task:run, measure_throughput, delegate:maintenance, delegate:fleet]
+    scope: {site: north-pit}
   - agent: maintenance
-    capabilities: [task:run, diagnose, order_repair, "memory:*"]
+    capabilities: [task:run, diagnose, order_repair, message_agent, shared-memory:write]
     scope: {site: north-pit}
   - agent: fleet
-    capabilities: [task:run, forecast, dispatch]
+    capabilities: [task:run, reinstate, forecast, hire_trucks, move_trucks]
     scope: {site: north-pit}
-  - agent: supervisor
-    capabilities:
-      - task:run
-      - measure_throughput
-      - diagnose
-      - order_repair
-      - forecast
-      - hire_trucks
-      - dispatch
-      - memory:*
+  - agent: dispatch
+    capabilities: [task:run, move_trucks]
+    scope: {site: north-pit}
+  - agent: blasting
+    capabilities: [task:run, book_blast]
+    scope: {site: north-pit}
+  - agent: safety
+    capabilities: [task:run, close_bench]
+    scope: {site: north-pit}
+  - agent: planning
+    capabilities: [task:run]
+    scope: {site: north-pit}
+  - agent: production
+    capabilities: [task:run]
+    scope: {site: north-pit}
+  - agent: esg
+    capabilities: [task:run]
+    scope: {site: north-pit}
+  - agent: advisor
+    capabilities: [task:run, delegate:production, delegate:esg, shared-memory:read]
     scope: {site: north-pit}
 
 rules:
@@ -30,3 +44,8 @@ rules:
       || double(args.trucks) * double(context.contractor.usd_per_truck) > 2000.0
     outcome: require_approval
     approval: {roles: [mine-manager], expires: 2h}
+
+  - name: blast-permit
+    capability: book_blast
+    outcome: require_approval
+    approval: {roles: [shotfirer], expires: 8h}
