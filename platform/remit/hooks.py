@@ -15,7 +15,7 @@ _THREADS = ThreadPoolExecutor(4096, "callback")  # The loop's own pool has only 
 
 
 class Halt(Exception):
-    """Raise it from a callback or a model function to fail the task with the error code `halted`."""
+    """Raise it from a callback or a model function to fail the task with `halted`."""
 
 
 def listed(owner: str, option: str, given: Hooks, *parameters: str) -> tuple[Hook, ...]:
