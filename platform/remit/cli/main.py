@@ -14,12 +14,14 @@ from remit.cli import (
     approvals,
     dead_letters,
     erase,
+    fleets,
     goals,
     graph,
     init,
     keys,
     registry,
     replay,
+    schedules,
     stack,
     tasks,
     threads,
@@ -44,6 +46,8 @@ app.add_typer(replay.commands)
 app.add_typer(erase.commands)
 app.add_typer(tasks.commands, name="tasks")
 app.add_typer(threads.commands, name="threads")
+app.add_typer(fleets.commands, name="fleets")
+app.add_typer(schedules.commands, name="schedules")
 app.add_typer(registry.agents, name="agents")
 app.add_typer(registry.tools, name="tools")
 app.add_typer(approvals.commands, name="approvals")

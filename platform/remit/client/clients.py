@@ -2,17 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 import httpx
 
-from remit.client import verbs
+from remit.client import fleet_verbs, verbs
 from remit.client.exchange import Exchange, Outcome, Steps
 from remit.client.inputs import Input
 from remit.client.streams import AsyncStream, Stream
+from remit.client.views import Task
 from remit.settings import Settings
+from remit_schemas.record import FinalStatus
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -109,6 +111,22 @@ class AsyncClient(_Base):
     create_key = _awaitable(verbs.create_key)
     keys = _awaitable(verbs.keys)
     revoke_key = _awaitable(verbs.revoke_key)
+    fleets = _awaitable(fleet_verbs.fleets)
+    start_run = _awaitable(fleet_verbs.start_run)
+    runs = _awaitable(fleet_verbs.runs)
+    run_status = _awaitable(fleet_verbs.run_status)
+    wait_for_run = _awaitable(fleet_verbs.wait_for_run)
+    results = _awaitable(fleet_verbs.results)
+    results_after = _awaitable(fleet_verbs.results_after)
+    pause_run = _awaitable(fleet_verbs.pause_run)
+    resume_run = _awaitable(fleet_verbs.resume_run)
+    cancel_run = _awaitable(fleet_verbs.cancel_run)
+    retry_failed = _awaitable(fleet_verbs.retry_failed)
+    schedules = _awaitable(fleet_verbs.schedules)
+    schedule = _awaitable(fleet_verbs.schedule)
+    pause_schedule = _awaitable(fleet_verbs.pause_schedule)
+    resume_schedule = _awaitable(fleet_verbs.resume_schedule)
+    fire_schedule = _awaitable(fleet_verbs.fire_schedule)
 
     def stream(
         self,
@@ -129,6 +147,16 @@ class AsyncClient(_Base):
     ) -> AsyncStream:
         """As `stream`, for a goal that was submitted with `stream=True`."""
         return AsyncStream(self, task, cursor, timeout)
+
+    async def stream_results(
+        self, run: fleet_verbs.RunRef, *, status: FinalStatus | None = None
+    ) -> AsyncIterator[Task]:
+        """Each job as it ends, from the first, until the run is done."""
+        page = None
+        while not (page and page.done):
+            page = await self.perform(fleet_verbs.next_results(run, page, status))
+            for task in page.items:
+                yield task
 
     @cached_property
     def _http(self) -> httpx.AsyncClient:
@@ -197,6 +225,22 @@ class Client(_Base):
     create_key = _blocking(verbs.create_key)
     keys = _blocking(verbs.keys)
     revoke_key = _blocking(verbs.revoke_key)
+    fleets = _blocking(fleet_verbs.fleets)
+    start_run = _blocking(fleet_verbs.start_run)
+    runs = _blocking(fleet_verbs.runs)
+    run_status = _blocking(fleet_verbs.run_status)
+    wait_for_run = _blocking(fleet_verbs.wait_for_run)
+    results = _blocking(fleet_verbs.results)
+    results_after = _blocking(fleet_verbs.results_after)
+    pause_run = _blocking(fleet_verbs.pause_run)
+    resume_run = _blocking(fleet_verbs.resume_run)
+    cancel_run = _blocking(fleet_verbs.cancel_run)
+    retry_failed = _blocking(fleet_verbs.retry_failed)
+    schedules = _blocking(fleet_verbs.schedules)
+    schedule = _blocking(fleet_verbs.schedule)
+    pause_schedule = _blocking(fleet_verbs.pause_schedule)
+    resume_schedule = _blocking(fleet_verbs.resume_schedule)
+    fire_schedule = _blocking(fleet_verbs.fire_schedule)
 
     def stream(
         self,
@@ -215,6 +259,15 @@ class Client(_Base):
     ) -> Stream:
         """As `stream`, for a goal that was submitted with `stream=True`."""
         return Stream(self, task, cursor, timeout)
+
+    def stream_results(
+        self, run: fleet_verbs.RunRef, *, status: FinalStatus | None = None
+    ) -> Iterator[Task]:
+        """Each job as it ends, from the first, until the run is done."""
+        page = None
+        while not (page and page.done):
+            page = self.perform(fleet_verbs.next_results(run, page, status))
+            yield from page.items
 
     @cached_property
     def _http(self) -> httpx.Client:

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 from remit.errors import RemitError
 from remit.registry.client import RegistryUnavailable
 from remit_gateway.gateway import Gateway
-from remit_gateway.http import routes, session
+from remit_gateway.http import fleets, routes, session
 from remit_gateway.http.front import Front
 from remit_gateway.http.wire import SCHEMAS, problem
 from remit_gateway.problems import Refused, invalid, quoted, unavailable
@@ -33,6 +33,7 @@ def application(gateway: Gateway) -> FastAPI:
     app.state.gateway = gateway
     app.include_router(routes.router)
     app.include_router(session.router)
+    app.include_router(fleets.router)
     app.add_middleware(Front, settings=gateway.settings)
     for kind in RemitError, RequestValidationError, HTTPException, ClientDisconnect, Exception:
         app.add_exception_handler(kind, _explain)

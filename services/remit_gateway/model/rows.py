@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 from remit.codec import Codec, Undecodable
 from remit.entries import erased_by
+from remit.fleet_ledger import STREAMS, Ledger
 from remit.log import Place
 from remit_gateway.kafka import Position
 from remit_gateway.model.level_rows import LevelRows
@@ -33,7 +34,7 @@ FOLLOWED = (*TRAIL, topics.REQUESTS, topics.DEAD_LETTERS)
 _NUMBERS = {topic.name: number for number, topic in enumerate(TRAIL)}
 _POSITION = struct.Struct("<BHQ")
 _THREAD = THREAD_STREAM.encode()
-_NO_TASKS = (_THREAD, b"remit:fleet/", b"remit:schedule/")
+_NO_TASKS = (_THREAD, *map(str.encode, STREAMS))
 
 
 class Fetched(Protocol):
@@ -51,6 +52,7 @@ class Rows:
     erased: list[str] = field(default_factory=list)
     threads: ThreadRows = field(default_factory=ThreadRows)
     levels: LevelRows = field(default_factory=LevelRows)
+    fleets: Ledger = field(default_factory=Ledger)
 
 
 def thread_key(thread_id: str) -> bytes:
@@ -86,6 +88,8 @@ def rows_of(batch: Mapping[Place, Iterable[Fetched]], codec: Codec) -> Rows:
                     entry, size = codec.decode(EXECUTOR, record.value), len(record.value)
                     position = Position(topic, partition, record.offset)
                     rows.threads.add(digest(key), entry, position, size)
+                elif is_executor:
+                    rows.fleets.add(codec.decode(EXECUTOR, record.value))
     for key, packed in positions.items():
         birth, state = task_row(key, entries[key].values(), codec, rows.levels)
         rows.tasks.append((digest(key), packed, *birth, *state))

@@ -133,3 +133,37 @@ create table remit_gateway.claims (
     goal bytea not null,
     at bigint not null
 );
+
+-- A fleet or a schedule, by its stream.
+create table remit_gateway.declared (stream text primary key, facts jsonb not null);
+
+-- A run that was only controlled so far has no time, and is nobody's.
+create table remit_gateway.runs (
+    fleet text,
+    run_id text,
+    at bigint,
+    requested_by bytea,
+    scope bytea,
+    state text,
+    updated bigint not null,
+    size bigint not null,
+    queued bigint not null,
+    running bigint not null,
+    completed bigint not null,
+    failed bigint not null,
+    cancelled bigint not null,
+    primary key (fleet, run_id)
+);
+create index on remit_gateway.runs (fleet, at, run_id);
+create index on remit_gateway.runs (fleet) where queued + running > 0;
+
+-- How a job's last attempt ended, and where in its fleet's stream. Null while it is tried again.
+create table remit_gateway.jobs (
+    run text,
+    job_id bytea,
+    seq bigint,
+    task_id bytea,
+    status text,
+    primary key (run, job_id)
+);
+create index on remit_gateway.jobs (run, seq);

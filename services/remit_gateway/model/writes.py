@@ -5,6 +5,7 @@ from typing import Any
 
 import psycopg
 
+from remit_gateway.model import fleets
 from remit_gateway.model.rows import Rows
 from remit_gateway.model.task_rows import State
 from remit_gateway.model.thread_rows import ThreadRows
@@ -128,6 +129,8 @@ async def write(connection: Connection, rows: Rows) -> None:
     await _store(connection, _ERASED, [(key_id,) for key_id in rows.erased])
     await _write_requests(connection, rows)
     await _write_threads(connection, rows.threads)
+    for statement, values in fleets.writes(rows.fleets):
+        await _store(connection, statement, values)
 
 
 async def _store(connection: Connection, statement: str, rows: Sequence[Sequence[object]]) -> None:

@@ -9,6 +9,9 @@ from pathlib import Path
 from crew import adder, manager  # noqa: F401
 
 from remit import Agent, Reply, ToolCall, Turn, ask_person, tool
+from crews import pair, reader, readers, yearly  # noqa: F401
+
+from remit import Agent, Reply, ToolCall, Turn, tool
 from remit.models import ModelError, Provider
 
 
