@@ -20,6 +20,7 @@ from remit_schemas.record import About
 
 MAX_ATTACHMENTS, MAX_QUEUED = 100, 10_000
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,64}/[\w.+-]{1,128}(;.{0,200})?", re.ASCII)
+_FLEET = re.compile(r"[\w-]{1,64}", re.ASCII)
 _TEXTUAL = ("text/", "application/json", "application/xml", "application/yaml")
 _LIMITS = {
     "input": MAX_PAYLOAD_BYTES,
@@ -49,9 +50,9 @@ def _thread_id(goal: Goal) -> str:
     return goal.thread_id or (goal.goal_id if goal.thread_mode == "new" else "")
 
 
-def is_job(goal: Goal, deployed: Deployed) -> bool:
-    """Whether a run can count it, be it otherwise faulty or not."""
-    return bool(goal.fleet) and not _no_job(goal, deployed)
+def is_job(goal: Goal) -> bool:
+    """Whether a run can count it. During a release, this replica may lack its fleet."""
+    return bool(goal.fleet) and not _uncountable(goal)
 
 
 def _agent_of(goal: Goal, deployed: Deployed) -> str:
@@ -195,8 +196,8 @@ def _invalid(goal: Goal, deployed: Deployed) -> Fault | None:
             return Fault("invalid_goal", f"Give each of the goal's attachments {words}.")
     if goal.deadline and goal.not_before and goal.deadline <= goal.not_before:
         return Fault("invalid_goal", "The goal's deadline is not after its not_before. Move one.")
-    if (goal.fleet or goal.run_id) and (why := _no_job(goal, deployed) or _astray(goal, deployed)):
-        return Fault("invalid_goal", why)
+    if (goal.fleet or goal.run_id) and (fault := _faulty_job(goal, deployed)):
+        return fault
     if _agent_of(goal, deployed) not in deployed.current:
         found = f"no agent {goal.agent!r}" if goal.agent else "no agent with default=True"
         names = ", ".join(deployed.current)
@@ -204,15 +205,20 @@ def _invalid(goal: Goal, deployed: Deployed) -> Fault | None:
     return None
 
 
-def _no_job(goal: Goal, deployed: Deployed) -> str:
-    if goal.fleet not in (fleets := fleets_of(deployed.app)):
-        name, names = (goal.fleet or "")[:64], ", ".join(fleets) or "none"
-        return f"The app has no fleet {name!r}. Its fleets: {names}."
+def _faulty_job(goal: Goal, deployed: Deployed) -> Fault | None:
+    if why := _uncountable(goal):
+        return Fault("invalid_goal", why)
+    fleets = fleets_of(deployed.app)
+    if (fleet := fleets.get(goal.fleet or "")) is None:
+        names = ", ".join(fleets) or "none"
+        return Fault("unknown_agent", f"The app has no fleet {goal.fleet!r}. Its fleets: {names}.")
+    if goal.agent and goal.agent != fleet.target:
+        why = f"The jobs of fleet {fleet.name!r} go to {fleet.target!r}. Leave the agent out."
+        return Fault("invalid_goal", why)
+    return None
+
+
+def _uncountable(goal: Goal) -> str:
+    if not _FLEET.fullmatch(goal.fleet or ""):
+        return "A goal with a run_id or a fleet is a job. Give it the name of a fleet."
     return why_no_job(goal.run_id or "", job_of(goal.goal_id)[0])
-
-
-def _astray(goal: Goal, deployed: Deployed) -> str:
-    target = fleets_of(deployed.app)[goal.fleet or ""].target
-    if goal.agent and goal.agent != target:
-        return f"The jobs of fleet {goal.fleet!r} go to {target!r}. Leave the goal's agent out."
-    return ""

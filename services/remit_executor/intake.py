@@ -55,7 +55,7 @@ def accept(task: Task, goal: Goal, ctx: Ctx, fork: Fork | None = None) -> Decisi
     if fork:
         yield events.TaskForked(fork.origin_task_id, fork.origin_event, fork.rounds)
     is_over = bool(fault or cancels or 0 < accepted.deadline <= ctx.now)
-    if goals.is_job(goal, ctx.world):
+    if goals.is_job(goal):
         yield from queueing.enrol(task, goal, is_over, ctx)
     if is_over:
         yield events.CallEnded(task.start_call, "cancelled")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from remit import Fleet, RemitError
+from remit import Agent, Fleet, RemitError, Reply, ToolCall
 from remit.errors import AppError
 from remit.fleet_ledger import STREAMS
 from remit.progress import ERASED
@@ -183,7 +183,10 @@ def test_a_deployment_changes_the_limits_and_a_removed_fleet_finishes_its_jobs()
     approve_all(box)
 
     assert counts(box.run_status(run)) == ("finished", 0, 0, 5, 0, 0)
-    assert ending(box.task("late")) == ("failed", "invalid_goal")
+    assert ending(box.task("late")) == ("failed", "unknown_agent")
+    assert "no fleet 'crew'" in box.task("late").error
+    box.deploy(app())
+    assert counts(box.retry_failed("crew/r").run) == ("finished", 0, 0, 1, 0, 0)
 
 
 def test_a_fleet_goes_on_from_its_snapshots(monkeypatch):
@@ -201,6 +204,22 @@ def test_a_fleet_goes_on_from_its_snapshots(monkeypatch):
     assert counts(box.resume_run(paused)) == ("running", 0, 2, 1, 0, 0)
 
 
+def test_a_job_holds_one_slot_for_all_its_children():
+    def delegate(turn):
+        calls = [ToolCall("delegate_to_worker", {"input": "hold"})] * 3
+        return turn.input if turn.tool_results else Reply(tool_calls=calls)
+
+    worker, _ = app()
+    boss = Agent("boss", delegate, delegates=[worker])
+    box = Sandbox([worker, boss, Fleet("bosses", boss, max_running=1)])
+
+    run = box.start_run("bosses", [{"input": {"n": number}} for number in range(2)])
+
+    assert (counts(run), len(box.approvals())) == (("running", 1, 1, 0, 0, 0), 3)
+    approve_all(box)
+    assert [task.output for task in box.results(run)] == ['{"n":0}', '{"n":1}']
+
+
 def test_a_job_can_be_replayed():
     box = Sandbox(app())
     (job,) = box.results(box.start_run("crew", ["quick"]))
@@ -211,8 +230,8 @@ def test_a_job_can_be_replayed():
 @pytest.mark.parametrize(
     ("fields", "words", "is_counted"),
     [
-        ({"fleet": "crow"}, "no fleet 'crow'. Its fleets: crew", False),
-        ({"fleet": None}, "no fleet ''", False),
+        ({"fleet": "a/b"}, "the name of a fleet", False),
+        ({"fleet": None}, "the name of a fleet", False),
         ({"run_id": None}, "cannot be a run_id", False),
         ({"goal_id": "x" * 161}, "160 bytes", False),
         ({"agent": "other"}, "go to 'worker'", True),

@@ -32,7 +32,7 @@ from remit_schemas.topics import EXECUTOR_ADMIN, FLEET_CONTROLS, MIB
 
 T = TypeVar("T")
 
-_PATIENCE, _LONGEST_PAUSE = 10.0, 0.5
+_PATIENCE, _SHORTEST_PAUSE, _LONGEST_PAUSE = 10.0, 0.05, 0.5
 _READ_AT_ONCE, _PAGE_BYTES, _RETRIED_AT_ONCE = 50, 16 * MIB, 500
 _TAKEN_EFFECT: dict[str, Callable[[Run], bool]] = {
     "pause": lambda run: run.status != "running",
@@ -173,7 +173,7 @@ async def until(
 
     async def look_calmly() -> tuple[T, bool]:
         waited = time.monotonic() - began
-        if pause := min(_LONGEST_PAUSE, waited / 2, wait - waited) * (waited > 0.1):
+        if (pause := min(_LONGEST_PAUSE, waited / 2, wait - waited)) > _SHORTEST_PAUSE:
             await asyncio.sleep(pause)
             await gateway.follower.catch_up()
         value, content = await look()

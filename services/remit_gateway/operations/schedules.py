@@ -53,7 +53,7 @@ async def _seen(gateway: Gateway, caller: Caller, may: May) -> dict[str, Facts]:
     return {
         name: facts
         for name, facts in (await model.declared(gateway.database.query, SCHEDULE_STREAM)).items()
-        if not facts["removed"] and caller.sees(may, SCHEDULE_STREAM + name, facts["scope"])
+        if not facts["removed"] and caller.sees(may, caller.name, facts["scope"])
     }
 
 

@@ -10,7 +10,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from remit.client import AsyncClient, GatewayError, RunGoesOn
+from remit.client import AsyncClient, Client, GatewayError, RunGoesOn
 from tests.stack import eventually
 from tests.unit.fleet_kit import counts
 
@@ -59,7 +59,8 @@ def test_a_run_is_held_to_its_slots_paused_and_cancelled(client, approver):
     assert refusal(client.start_run, "none", jobs) == "not_found"
 
 
-def test_a_file_is_run_and_its_failures_retried_from_the_command_line(stack, tmp_path):
+def test_a_file_is_run_and_its_failures_retried_from_the_command_line(stack, tmp_path, monkeypatch):
+    monkeypatch.setitem(stack.env, "TTY_COMPATIBLE", "1")  # Rich then draws as on a terminal.
     needed, file = tmp_path / "needed", tmp_path / "jobs.csv"
     rows = "".join(f"{needed},talk-{number}\n" for number in range(3))
     file.write_text(f"input,thread_id\nfine,\n{rows}")
@@ -70,6 +71,7 @@ def test_a_file_is_run_and_its_failures_retried_from_the_command_line(stack, tmp
     lines = stack.cli("fleets", "results", "readers/file", "--follow", "--json").stdout
 
     assert (first.returncode, json.loads(first.stdout)["failed"]) == (1, 3)
+    assert "4/4" in first.stderr
     assert second.stdout.splitlines()[1].split()[:7] == ["readers/file", "finished", *"40040"]
     assert [json.loads(line)["output"] for line in lines.splitlines()] == ["fine", *["found"] * 3]
 
@@ -116,6 +118,17 @@ def test_a_run_over_plain_http_and_what_it_refuses(http):
     for asked in path, f"{path}/plain/results":
         assert http.get(asked, params={"cursor": "x"}).json()["code"] == "invalid_request"
     assert http.get(f"{path}/%00").json()["code"] == "not_found"
+
+
+def test_jobs_cannot_be_added_to_anothers_run(stack, client):
+    client.start_run("readers", ["a"], run_id="mine")
+    key = client.create_key("job-sender", ["submitter"]).key
+
+    with Client(stack.settings.gateway_url, key) as other:
+        assert refusal(other.start_run, "readers", ["a", "b"], run_id="mine") == "foreign_run"
+        assert refusal(other.cancel_run, "readers/mine") == "not_found"
+        assert other.runs("readers") == []
+    assert client.wait_for_run("readers/mine").total == 1
 
 
 def test_a_delayed_goal_from_the_command_line_waits_and_can_be_cancelled(stack, client):

@@ -6,12 +6,10 @@ import os
 import time
 from pathlib import Path
 
+from bulk import pair, reader, readers, yearly  # noqa: F401
 from crew import adder, manager  # noqa: F401
 
 from remit import Agent, Reply, ToolCall, Turn, ask_person, tool
-from crews import pair, reader, readers, yearly  # noqa: F401
-
-from remit import Agent, Reply, ToolCall, Turn, tool
 from remit.models import ModelError, Provider
 
 
