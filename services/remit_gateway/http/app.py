@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from remit.errors import RemitError
 from remit.registry.client import RegistryUnavailable
+from remit_gateway import console
 from remit_gateway.gateway import Gateway
 from remit_gateway.http import fleets, routes, session
 from remit_gateway.http.front import Front
@@ -34,6 +35,7 @@ def application(gateway: Gateway) -> FastAPI:
     app.include_router(routes.router)
     app.include_router(session.router)
     app.include_router(fleets.router)
+    app.include_router(console.router)
     app.add_middleware(Front, settings=gateway.settings)
     for kind in RemitError, RequestValidationError, HTTPException, ClientDisconnect, Exception:
         app.add_exception_handler(kind, _explain)

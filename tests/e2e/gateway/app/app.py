@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bulk import pair, reader, readers, yearly  # noqa: F401
 from crew import adder, manager  # noqa: F401
+from harbour import arrival, bridge, docker  # noqa: F401
 
 from remit import Agent, Reply, ToolCall, Turn, ask_person, tool
 from remit.models import ModelError, Provider
