@@ -1,7 +1,7 @@
 """Agents: a model, its instructions, and the tools that it may ask for."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -23,7 +23,7 @@ class Agent:
     graph: Graph | None = None
     parts: Mapping[str, "Agent"] = MappingProxyType({})
     overrides: "Agent | None" = None
-    """The code that was merged into this persona."""
+    """The agent that it stands in for: the code of a persona, or the agent in a pattern."""
     given: dict[str, Any]
     """The options that were passed, which override those of a persona of the same name."""
 
@@ -136,11 +136,22 @@ class Agent:
         return [each for each in self._delegates if isinstance(each, Agent)]
 
     @property
+    def overridden(self) -> list["Agent"]:
+        return [self.overrides, *self.overrides.overridden] if self.overrides else []
+
+    @property
     def has_model_hooks(self) -> bool:
         return bool(self.before_run or self.after_run or self.before_model or self.after_model)
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
+
+
+def outermost(definitions: Iterable[object]) -> list[Agent]:
+    """The agents among them for which no other stands in."""
+    agents = [item for item in definitions if isinstance(item, Agent)]
+    hidden = {inner for agent in agents for inner in agent.overridden}
+    return [agent for agent in agents if agent not in hidden]
 
 
 def model_name(owner: str, model: object) -> str:

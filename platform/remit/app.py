@@ -41,11 +41,11 @@ class App:
         policy_files: list[Path] | None,
         file: Path | None = None,
     ) -> "App":
-        from remit.agent import Agent
+        from remit.agent import outermost
         from remit.tooling import Tool
 
         found = list(definitions)
-        agents = _by_name("agents", [item for item in found if isinstance(item, Agent)])
+        agents = _by_name("agents", outermost(found))
         if not agents:
             raise AppError(
                 f"{file or 'app.py'}: There is no agent. Add one at the top level: "
@@ -114,7 +114,7 @@ def _add_delegates(agents: "dict[str, Agent]") -> None:
         for other in agent.named:
             if (first := agents.get(other.name)) is None:
                 everyone.append(agents.setdefault(other.name, other))
-            elif first.overrides is not other:
+            elif other not in first.overridden:
                 _by_name("agents", [first, other])
 
 

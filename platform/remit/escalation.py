@@ -4,24 +4,29 @@ It keeps no state. A rule has fired if the task has a call that begins with the 
 log alone makes it fire once.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from remit.escalation_condition import Condition
 from remit.hooks import Halt
 from remit.own_tools import HAND_OVER
 from remit.tooling import ask_person
 from remit.turn import Reply, ToolCall, ToolResult, Turn
 from remit.yaml_file import Value
 
+if TYPE_CHECKING:
+    from remit.escalation_condition import Condition
+
 PERSON = "human"
 _QUOTED_LENGTH = 2000
+_CHANGING = re.compile(r"""(?<![.\w'"])(error_count|duration_minutes)\b""")
 
 
 @dataclass(frozen=True)
 class Rule:
     name: str
-    condition: Condition
+    condition: "Condition"
     target: str
     is_urgent: bool
     place: str
@@ -29,6 +34,11 @@ class Rule:
     @property
     def _opening(self) -> str:
         return f"{'Urgent escalation' if self.is_urgent else 'Escalation'} ({self.name}): "
+
+    @property
+    def changing(self) -> str:
+        """A variable of its condition that changes while a task runs, if it has one."""
+        return found[1] if (found := _CHANGING.search(self.condition.text)) else ""
 
     def reply(self, turn: Turn) -> Reply:
         reason = self._opening + self.condition.text
@@ -50,6 +60,8 @@ class Rule:
 
 def read_rules(value: Value, agent: str) -> list[Rule]:
     """The urgent ones first."""
+    from remit.escalation_condition import Condition
+
     rules: dict[str, Rule] = {}
     for number, item in enumerate(value.items(), 1):
         fields = item.fields(("condition", "target"), ("name", "priority"))

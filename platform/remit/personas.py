@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from remit import redaction
-from remit.agent import Agent
+from remit.agent import Agent, outermost
 from remit.errors import AppError
+from remit.escalation import PERSON, Escalate, read_rules
+from remit.patterns import Pattern
+from remit.patterns.templates import KEYS, Template
 from remit.skills import Skill, read_skills
 from remit.tooling import ask_person
+from remit.workflow import Workflow
 from remit.yaml_file import Value, suggest
-
-if TYPE_CHECKING:
-    from remit.escalation import Rule
 
 Options = dict[str, Any]
 
@@ -87,30 +88,11 @@ def _model_settings(value: Value) -> Options:
     return {key: _NUMBERS.get(key, Value.data)(setting) for key, setting in entries.items()}
 
 
-def _graph_template(value: Value) -> Options:
-    if value.text() != "react":
-        raise value.error(
-            f"Remit has no reasoning pattern {value.text()!r}. Write react, or remove the line."
-        )
-    return {}
-
-
-def _capabilities(value: Value) -> Options:
-    if not value.is_mapping:
-        raise value.error("Policies grant capabilities. Move these to a grant in policies/.")
-    for key, flag in value.entries(("gsd_enabled", "superpowers_flow", "auto_research")).items():
-        if flag.flag():
-            raise flag.error(f"Remit has no {key}. Write false, or remove the line.")
-    return {}
-
-
 _TRANSLATED: dict[str, Callable[[Value], Options]] = {
     "model_config": _model_config,
     "model_settings": lambda value: {"model_settings": _model_settings(value)},
     "slo": lambda value: {"slo": _targets(value)},
     "slo_targets": lambda value: {"slo": _targets(value)},
-    "graph_template": _graph_template,
-    "capabilities": _capabilities,
 }
 _OWN = ("role", "skills", "escalation_rules")
 
@@ -119,7 +101,7 @@ class Persona:
     def __init__(self, path: Path, skills: Mapping[str, Skill]) -> None:
         root = Value.read(path, "a persona")
         _refuse(root.entries())
-        fields = root.fields(["name"], [*_OWN, *_PLAIN, *_TRANSLATED])
+        fields = root.fields(["name"], [*_OWN, *KEYS, *_PLAIN, *_TRANSLATED])
         self.name, self.place = fields["name"].identifier("an agent"), fields["name"].place
         self._options: Options = {}
         for value in fields.values():
@@ -127,11 +109,9 @@ class Persona:
         self._role = f"Your role: {fields['role'].text()}" if "role" in fields else ""
         listed = {key: fields[key].items() if key in fields else [] for key in _OWN}
         self._skills = list(dict.fromkeys(_skill(item, skills) for item in listed["skills"]))
-        self._rules: list[Rule] = []
-        if listed["escalation_rules"]:
-            from remit.escalation import read_rules
-
-            self._rules = read_rules(fields["escalation_rules"], self.name)
+        has_rules = listed["escalation_rules"]
+        self._rules = read_rules(fields["escalation_rules"], self.name) if has_rules else []
+        self._template = Template(fields, self._skills)
 
     def _take(self, value: Value) -> None:
         key = value.name
@@ -148,20 +128,37 @@ class Persona:
         self._options |= options
 
     def agent(self, code: Agent | None, agents: Collection[str]) -> Agent:
+        place = f"{self.place} and {code.place}" if code else self.place
+        if isinstance(code, Pattern):
+            agent: Agent = code.around(self._plain(code.agent, agents, place))
+        elif isinstance(code, Workflow):
+            raise AppError(
+                f"{place}: A persona cannot fill in the options of a {code.kind}. Rename one of "
+                "the two, or give the persona a graph_template in the code's place."
+            )
+        else:
+            agent = self._template.around(self._plain(code, agents, place))
+        for rule in self._rules if isinstance(agent, Pattern) else ():
+            if rule.changing:
+                raise AppError(
+                    f"{rule.place}: Under a pattern, rules are checked before the work begins, so "
+                    f"one on {rule.changing} cannot hold. Remove it, or use the pattern react."
+                )
+        agent.overrides, agent.place = code, place
+        return agent
+
+    def _plain(self, code: Agent | None, agents: Collection[str], place: str) -> Agent:
         options = self._options | (code.given if code else {})
         prompt = self._role, options.get("system"), *(skill.prompt for skill in self._skills)
         options["system"] = "\n\n".join(filter(None, prompt))
         agent = Agent(self.name, **options)
         if self._rules:
             agent = Agent(self.name, **options | self._escalating(agent, agents))
-        agent.overrides = code
-        agent.place = f"{self.place} and {code.place}" if code else self.place
+        agent.place = place
         return agent
 
     def _escalating(self, agent: Agent, agents: Collection[str]) -> Options:
         """These add to what code gives, or a callback of its own would switch the rules off."""
-        from remit.escalation import PERSON, Escalate
-
         known = [PERSON, *(name for name in agents if name != self.name)]
         for rule in self._rules:
             if rule.target not in known:
@@ -189,11 +186,10 @@ def with_personas(
                 f"{persona.place}: Two personas are named {persona.name!r}; the other is at "
                 f"{first.place}. Rename one of them."
             )
-    code = {item.name: item for item in definitions if isinstance(item, Agent)}
-    merged = {id(code[name]) for name in personas if name in code}
+    code = {item.name: item for item in outermost(definitions)}
     names = list(code | personas)
     agents = [persona.agent(code.get(name), names) for name, persona in personas.items()]
-    return [*(item for item in definitions if id(item) not in merged), *agents]
+    return [*definitions, *agents]
 
 
 def _skill(value: Value, skills: Mapping[str, Skill]) -> Skill:

@@ -36,7 +36,9 @@ class Call:
     child: str = ""
     """The id of the task that it became."""
     error_code: str = ""
-    """That task's."""
+    """That task's, as are the next two."""
+    explanation: str = ""
+    criteria: dict[str, bool] | None = None
 
     @classmethod
     def of(cls, past: PastCall) -> "Call":
@@ -135,7 +137,9 @@ class Progress:
             case events.ChildStarted(call_id):
                 self.open_calls[call_id].child = event.task_id
             case events.ChildEnded(call_id):
-                self.open_calls[call_id].error_code = event.error_code
+                call = self.open_calls[call_id]
+                call.error_code, call.explanation = event.error_code, event.explanation
+                call.criteria = event.criteria
                 self._warn(event.warnings)
             case events.DescendantsCounted():
                 self._add_up(event)

@@ -1,7 +1,7 @@
 """Skills: versioned instructions in `skills/*.md`, which agents share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from remit.errors import AppError
 from remit.yaml_file import Value, contents
 
 _HEAD = re.compile(r"(\s*---[ \t]*\n.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_MOST_LISTED = 50
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,11 @@ class Skill:
     name: str
     version: str
     instructions: str
-    path: Path
+    examples: Sequence[str] = ()
+    """Requests to try it on, for the orchestrator to improve it."""
+    rules: Sequence[str] = ()
+    """What a good answer does. Each is true or false of an answer."""
+    path: Path | None = None
 
     @property
     def prompt(self) -> str:
@@ -48,9 +53,19 @@ def _read(path: Path) -> Skill:
             "`version: 1` and `---`."
         )
     fields = Value.parse(path, "a skill", head[1].encode()).fields(
-        ["version"], ["name", "description"]
+        ["version"], ["name", "description", "examples", "rules"]
     )
     if not (instructions := text[head.end() :].strip()):
         raise AppError(f"{path}:1: The skill has no instructions. Write them below the second ---.")
     name = fields["name"].text() if "name" in fields else path.stem
-    return Skill(name, fields["version"].text(), instructions, path)
+    examples, rules = (_listed(fields.get(key)) for key in ("examples", "rules"))
+    if bool(examples) != bool(rules):
+        raise AppError(f"{path}:1: A skill is scored by examples and rules. Give both, or neither.")
+    return Skill(name, fields["version"].text(), instructions, examples, rules, path)
+
+
+def _listed(value: Value | None) -> tuple[str, ...]:
+    items = value.items() if value else []
+    if value and len(items) > _MOST_LISTED:
+        raise value.error(f"A skill may have {_MOST_LISTED} {value.name}. Keep the most telling.")
+    return tuple(item.text() for item in items)

@@ -95,6 +95,16 @@ class ToolResult:
         """Why there is no output: the call was denied, or the tool failed."""
         return self._call.error or None
 
+    @property
+    def explanation(self) -> str:
+        """That of a child task's answer."""
+        return self._call.explanation
+
+    @property
+    def criteria(self) -> dict[str, bool]:
+        """What a child task reported with its answer."""
+        return dict(self._call.criteria or {})
+
     def __repr__(self) -> str:
         return f"ToolResult(name={self.name!r}, output={self.output!r}, error={self.error!r})"
 

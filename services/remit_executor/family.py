@@ -73,6 +73,7 @@ def start(task: Task, call: Call, arguments: str, ctx: Ctx) -> Decisions:
         subject=goal.subject,
         input=redact(msgspec.json.decode(arguments)["input"], more),
         context=redact_json(goal.context, more),
+        success_criteria=redact_json(goal.success_criteria, more) * (is_part and call.reads_chat),
         metadata={key: redact(value, more) for key, value in goal.metadata.items()},
         fingerprint=_MARK,
         streams=goal.streams,
@@ -111,6 +112,8 @@ def report(task: Task, parent: events.TaskDelegated) -> Tell:
         output = answer.output or msgspec.json.encode(answer.text).decode()
     warnings = [f"{agent}: {warning}" for warning in progress.warnings]
     child = events.ChildEnded(parent.call_id, status, code, warnings)
+    if answer and not stopping:
+        child = replace(child, explanation=answer.explanation, criteria=answer.criteria)
     return Tell(
         parent.parent_task_id,
         Ending(child, events.CallEnded(parent.call_id, outcome, output, error)),

@@ -84,6 +84,12 @@ def test_a_persona_needs_no_code(write):
     assert agent.slo == {"latency_p99_ms": 5000, "success_rate": 0.995}
 
 
+def test_a_skill_with_rules_needs_examples(write):
+    folder = write(personas__support_yaml=HEAD, skills__s_md="---\nversion: 1\nrules: [a]\n---\nHi")
+
+    assert "skills/s.md:1: A skill is scored by examples and rules" in refusal(folder)
+
+
 def test_code_wins_for_each_option_that_it_gives(write):
     folder = write(
         personas__support_yaml=HEAD + "system: Old.\nskills: tone\nmax_steps: 3\nattempts: 7",
@@ -113,8 +119,6 @@ def test_code_wins_for_each_option_that_it_gives(write):
         (HEAD + "skills: [tome]", 3, "'tone'"),
         (HEAD + "skills: [tone@1.1]", 3, "write tone@1.10"),
         (HEAD + "tools: [recal]", 1, "'recal', which matches no tool"),
-        (HEAD + "graph_template: plan-and-execute", 3, "Write react"),
-        (HEAD + "capabilities: {auto_research: true}", 3, "Write false"),
         (HEAD + "capabilities: [refund]", 3, "grant"),
         (HEAD + "delegate_to: [clerk]", 3, "under delegates"),
         (HEAD + "model_config: {api_key_env: KEY}", 3, "environment variable"),

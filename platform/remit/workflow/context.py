@@ -138,6 +138,8 @@ class StepContext:
     def call(self, tool: Tool[..., Any] | str, /, **arguments: Any) -> Any:
         """Runs one of the workflow's tools under policy, and gives its output as JSON values."""
         name = tool if isinstance(tool, str) else tool.name
+        if name.startswith(PART):
+            raise ValueError(f"{name[:80]!r} is no tool. Start a part with ctx.run.")
         return self._outcome(StepCalls(name, to_json(arguments), self.reason)).output
 
     def run(

@@ -110,6 +110,8 @@ class ChildEnded(Record, frozen=True):
     status: FinalStatus
     error_code: str = ""
     warnings: Annotated[list[str], CONTENT] = []
+    explanation: Content = ""
+    criteria: Annotated[dict[str, bool], CONTENT] = {}
 
 
 class DescendantsCounted(Record, frozen=True):
