@@ -13,7 +13,7 @@ SKILL = "---\nversion: {}\nexamples: [Hello, Help]\nrules: [It thanks., It is sh
 IMPROVING = """
 graph_template: orchestrator
 skills: tone
-capabilities: {gsd_enabled: false, auto_research: true}
+capabilities: {gsd_enabled: false}
 graph_options: {max_mutations: 3}
 """
 

@@ -93,6 +93,7 @@ class Pattern(Workflow[W]):
         first = opening(agent)
         whole = given(agent, "tools", "delegates", *Common.__annotations__)
         whole["max_depth"] = agent.max_depth + levels
+        whole["model"] = None if callable(agent.model) else agent.model  # For its delegates.
         super().__init__(
             agent.name,
             state,
