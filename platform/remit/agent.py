@@ -27,9 +27,10 @@ class Agent:
     given: dict[str, Any]
     """The options that were passed, which override those of a persona of the same name."""
 
-    def __new__(cls, name: str = "", model: object = None, **given: Any) -> Self:
+    def __new__(cls, *first: object, **given: Any) -> Self:
         agent = super().__new__(cls)
-        agent.given = given if model is None else given | {"model": model}
+        given = dict(zip(("name", "model"), first, strict=False)) | given
+        agent.given = {k: v for k, v in given.items() if k != "name" and (k, v) != ("model", None)}
         return agent
 
     def __init__(

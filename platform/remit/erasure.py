@@ -11,6 +11,7 @@ from remit.codec import Undecodable
 from remit.documents import sending
 from remit.entries import Reader
 from remit.log import Outgoing, partition_of
+from remit.vault import key_place
 from remit_schemas import topics
 from remit_schemas.avro import full_name
 from remit_schemas.events.executor import TaskAccepted, TaskForked
@@ -75,6 +76,8 @@ class _Survey:
     """By key, those that match."""
     forks: defaultdict[str, list[_Begun]] = field(default_factory=lambda: defaultdict(list))
     """By their origin's id."""
+    roots: dict[str, str] = field(default_factory=dict)
+    """Of child tasks."""
     latest: dict[str, int] = field(default_factory=dict)
     """When a task that does not match took the id of one that does."""
     threads: dict[str, _Begun] = field(default_factory=dict)
@@ -124,11 +127,13 @@ def _survey(reader: Reader, wanted: Selection, queued: set[str]) -> _Survey:
         if facts := events.get(_ACCEPTED):
             queued.discard(entry.stream)
             # A goal's tasks share one key, which goes by way of their root.
-            root = structs.replace(entry.about, task_id=entry.about.root_task_id)
-            task = _Begun(entry.key_id, root, facts["at"], facts["subject"], entry.stream)
+            root, at = structs.replace(entry.about, task_id=entry.about.root_task_id), facts["at"]
+            if root.chain:
+                survey.roots[entry.stream], at = root.task_id, key_place(entry.key_id)[1]
+            task = _Begun(entry.key_id, root, at, facts["subject"], entry.stream)
             if _matches(task, wanted):
                 survey.tasks.setdefault(task.key_id, task)
-                matched.add(entry.stream)
+                matched |= {entry.stream, root.task_id}
             elif entry.stream in matched:
                 survey.latest.setdefault(entry.stream, task.at)
             if _FORKED in events:
@@ -143,6 +148,8 @@ def _survey(reader: Reader, wanted: Selection, queued: set[str]) -> _Survey:
 def _with_forks(survey: _Survey) -> list[_Begun]:
     """A fork holds a copy of its origin's content, and may have been forked in turn."""
     tasks, keys = list(survey.tasks.values()), set(survey.tasks)
+    for child in survey.forks.keys() & survey.roots.keys():
+        survey.forks[survey.roots[child]] += survey.forks[child]
     for task in tasks:
         task_id = task.about.task_id
         until = survey.latest.get(task_id, 0)

@@ -127,7 +127,7 @@ class Progress:
                 self.stopping = event
                 self.warnings += [event.warning] if event.warning else []
             case StepCalled(call_id=call_id, tool=tool, reason=reason, reads_chat=reads_chat):
-                use = ToolUse(tool, event.arguments)
+                use = ToolUse(tool or event.unknown, event.arguments)
                 self._open(Call(call_id, use, tool, reason=reason, reads_chat=reads_chat))
             case WorkflowAnswered():
                 self.answer = event

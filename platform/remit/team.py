@@ -18,6 +18,7 @@ from remit.yaml_file import suggest
 from remit_schemas.record import Post
 
 _BLANK = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_MOST_STAGES = 20
 _BLANKS = ("sender", "message", "team", "participant")
 
 
@@ -87,7 +88,7 @@ class Team(Workflow[Floor]):
             output=self._result_of,
             delegates=[member.agent for member in self.members.values()],
             keeps_state=False,
-            max_steps=2 * (self.max_rounds + 1) * (len(self.members) + 1),
+            max_steps=2 * (self.max_rounds + 1) * (_MOST_STAGES + 1),
             **common,
         )
         floor = self.step(self._coordinate if coordinator else self._broadcast, name="floor")
@@ -118,9 +119,15 @@ class Team(Workflow[Floor]):
         return {"replies": {name: reply if isinstance(reply, str) else to_json(reply)}}
 
     def _broadcast(self, state: Floor, ctx: StepContext) -> Update:
-        ended_by = self._post_replies(state, ctx)
-        if ended_by:
-            return self._stop(ctx, f"{ended_by} said that the work is done.", ended_by)
+        if not state.rounds:
+            ctx.post(USER, state.goal)
+        said = {name: team_talk.read(state.replies[name], self.members) for name in state.asked}
+        for name, each in said.items():  # In the members' order, whoever was quickest.
+            if each.text:
+                ctx.post(name, each.text, each.audience)
+        for name, each in said.items():
+            if each.is_done:
+                return self._stop(ctx, f"{name} said that the work is done.", each.text)
         news, asked = ctx.chat[state.heard :], {}
         for member in self._free(ctx):
             if posts := [post for post in news if member.hears(post)]:
@@ -135,16 +142,18 @@ class Team(Workflow[Floor]):
 
     def _coordinate(self, state: Floor, ctx: StepContext) -> Update:
         chief, later = self.members[self.coordinator or ""], state.later
-        if chief.name not in state.asked:
-            self._post_replies(state, ctx)
+        if not state.rounds:
+            ctx.post(USER, state.goal)
+        elif chief.name not in state.asked:
+            for name in state.asked:
+                ctx.post(name, state.replies[name])
+        elif not (later := team_talk.assignments(reply := state.replies[chief.name])):
+            if answer := team_talk.read(reply, ()).text:
+                ctx.post(chief.name, answer)
+            return self._stop(ctx, f"{chief.name} ended the work.", answer)
+        elif state.rounds == self.max_rounds:
+            raise CallFailed("limit_exceeded", f"It had no answer yet. {self._out_of_rounds}")
         else:
-            reply = state.replies[chief.name]
-            later = team_talk.assignments(reply)
-            if not later:
-                ctx.post(chief.name, answer := team_talk.read(reply, ()).text)
-                return {"answer": answer, "stopped": f"{chief.name} gave the answer."}
-            if state.rounds == self.max_rounds:
-                raise CallFailed("limit_exceeded", f"It had no answer yet. {self._out_of_rounds}")
             later = self._handed_out(chief, reply, later, ctx)
         if later:
             asked = {
@@ -162,25 +171,14 @@ class Team(Workflow[Floor]):
     ) -> list[dict[str, str]]:
         """The stages, or none if the coordinator must think again."""
         named = [name for stage in stages for name in stage]
-        free = [member.name for member in self._free(ctx) if member is not chief]
+        free = [m.name for m in self._free(ctx) if m.hears(Post(chief.name, ""))]
         ctx.post(chief.name, reply, [name for name in dict.fromkeys(named) if name in free])
-        for name in named:
-            member = self.members[name] if name in free else None
-            if not member or not member.hears(ctx.chat[-1]):
-                words = f"{name} cannot be asked, so nobody was. Ask {', '.join(free) or 'nobody'}."
-                ctx.post(self.name, words, [chief.name])
-                return []
-        return stages[: len(self.members)]
-
-    def _post_replies(self, state: Floor, ctx: StepContext) -> str:
-        """In the members' order, whoever was quickest. Gives the first who said it is done."""
-        if not state.rounds:
-            ctx.post(USER, state.goal)
-        said = {name: team_talk.read(state.replies[name], self.members) for name in state.asked}
-        for name, each in said.items():
-            if each.text:
-                ctx.post(name, each.text, each.audience)
-        return next((name for name, each in said.items() if each.is_done), "")
+        faults = [f"{name} cannot be asked" for name in named if name not in free]
+        faults += [f"That is over {_MOST_STAGES} stages"] * (len(stages) > _MOST_STAGES)
+        if faults:
+            words = f"{faults[0]}, so nobody was asked. Ask {', '.join(free) or 'nobody'}."
+            ctx.post(self.name, words, [chief.name])
+        return [] if faults else stages
 
     def _free(self, ctx: StepContext) -> list[Member]:
         senders = [post.sender for post in ctx.chat]
@@ -190,6 +188,8 @@ class Team(Workflow[Floor]):
     def _prompt(self, member: Member, sender: str, message: str, rules: team_talk.Rules) -> str:
         values = dict(zip(_BLANKS, (sender, message, self.name, member.name), strict=True))
         glue = "\n\n".join(filter(None, (self.glue or rules.glue, member.glue)))
+        if type(member.agent) is not Agent and "message" not in _BLANK.findall(glue):
+            glue += "\n\n{{message}}"  # It may be a workflow, which is shown no chat.
         others = (each for each in self.members.values() if each is not member)
         roster = "".join(
             f"\n@{each.name} {getattr(each.agent, 'description', '')}".rstrip() for each in others
@@ -198,10 +198,9 @@ class Team(Workflow[Floor]):
         filled = _BLANK.sub(lambda blank: values[blank[1]], glue)
         return f"{filled}\n\n{rules.replies}\n\nThe other members:{roster or ' none'}"
 
-    def _stop(self, ctx: StepContext, why: str, by: str = "") -> Update:
-        said = [post for post in ctx.chat if post.sender != USER]
-        last = [post for post in said[-len(self.members) :] if post.sender == by] or said
-        return {"answer": last[-1].text if last else "", "stopped": why}
+    def _stop(self, ctx: StepContext, why: str, answer: str = "") -> Update:
+        said = (post for post in reversed(ctx.chat) if post.sender in self.members)
+        return {"answer": answer or next((post.text for post in said), ""), "stopped": why}
 
     @property
     def _out_of_rounds(self) -> str:

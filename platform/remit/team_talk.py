@@ -34,9 +34,13 @@ LAST_ROUND = Rules(
 )
 
 _WORD = re.compile(r"[\W_]{0,9}(pass|done)[\W_]{0,9}", re.IGNORECASE)
-_DONE = re.compile(r"[*_#\s]{0,9}DONE\b[*_]{0,3}[:.\s][*_:\s]{0,9}")
-_MENTION = re.compile(r"[*\s]{0,9}@([A-Za-z0-9_-]{1,64})[*,:\s]{0,9}")
-_ASSIGNMENT = re.compile(r"[-*\d.)\s]{0,9}" + _MENTION.pattern)
+_DONE_FIRST = re.compile(r"[*#\s]{0,9}DONE(?:\*{0,2}[:.]\*{0,2}|\*{0,2}\s+-|\*{0,2}(?=\s))\s*")
+_DONE_LAST = re.compile(r"(?:\n|(?<=[.!]) )\s{0,9}\*{0,2}DONE[.!*]{0,4}\Z")
+_MENTION = re.compile(
+    r"(?:[*,\s]|and\b){0,9}@([A-Za-z0-9_-]{1,64})(?=[*,:\s]|\Z)\*{0,2}[,:]?\*{0,2}"
+)
+_BULLET = re.compile(r"\s{0,9}(?:[-*+]\s|\d{1,2}[.)]\s)?")
+_THEN = re.compile(r"[*\s]{0,9}then\b[*,:.\s]{0,9}(?=@|\Z)", re.IGNORECASE)
 
 
 class Said(NamedTuple):
@@ -50,26 +54,34 @@ def read(reply: str, members: Collection[str]) -> Said:
     text = reply.strip()
     if word := _WORD.fullmatch(text):
         return Said("", [], word[1].lower() == "done")
-    if done := _DONE.match(text):
+    if done := _DONE_FIRST.match(text):
         return Said(text[done.end() :], [], True)
-    audience, at = dict[str, None](), 0
-    while (mention := _MENTION.match(text, at)) and mention[1] in members:
-        audience[mention[1]], at = None, mention.end()
-    return Said(text, list(audience), False)
+    if done := _DONE_LAST.search(text, max(0, len(text) - 30)):
+        return Said(text[: done.start()].rstrip(), [], True)
+    return Said(text, [name for name in _mentions(text)[0] if name in members], False)
 
 
 def assignments(reply: str) -> list[dict[str, str]]:
     """Stage by stage, what each member is to do. None: the reply is the final answer."""
     stages: list[dict[str, list[str]]] = [{}]
-    current: list[str] = []
+    current: list[list[str]] = []
     is_code = False
-    for line in [] if _DONE.match(reply.strip()) else reply.splitlines():
+    for line in [] if read(reply, ()).is_done else reply.splitlines():
         is_code ^= line.lstrip().startswith("```")  # A decorator is no mention.
-        if not is_code and (found := _ASSIGNMENT.match(line)):
-            current = stages[-1].setdefault(found[1], [])
-            current.append(line[found.end() :])
-        elif not is_code and line.strip(" *:") == "THEN":
+        start = "" if is_code else _BULLET.sub("", line, count=1)
+        if then := _THEN.match(start):
             stages.append({})
-        else:
-            current.append(line)
+            line = start = start[then.end() :]
+        names, rest = _mentions(start)
+        current = [stages[-1].setdefault(name, []) for name in names] or current
+        for lines in current:
+            lines.append(rest if names else line)
     return [{n: "\n".join(lines).strip() for n, lines in s.items()} for s in stages if s]
+
+
+def _mentions(text: str) -> tuple[list[str], str]:
+    """The names that it begins with, and the rest."""
+    names, at = dict[str, None](), 0
+    while mention := _MENTION.match(text, at):
+        names[mention[1]], at = None, mention.end()
+    return list(names), text[at:]

@@ -26,6 +26,7 @@ class TaskRow(Row, frozen=True):
     approval_wait_ms: int | None = None
     cost_usd: Annotated[float | None, "Its own model calls."] = None
     total_cost_usd: Annotated[float | None, "With its descendants."] = None
+    is_part: Annotated[bool | None, "Its parent has the same agent. Leave it out of counts."] = None
 
 
 class ModelCallRow(Row, frozen=True):

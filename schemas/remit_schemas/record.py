@@ -51,6 +51,11 @@ class About(Record, frozen=True):
     thread_opened_at: Annotated[int, "Tells its thread from an erased one of the same id."] = 0
     chain: Annotated[list[str], "The agents of the tasks above it, the root's first."] = []
 
+    @property
+    def is_part(self) -> bool:
+        """Its parent has the same agent."""
+        return self.chain[-1:] == [self.agent]
+
 
 class Post(Record, frozen=True):
     """A message from one agent to others that work on the same goal."""

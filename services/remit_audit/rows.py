@@ -51,6 +51,7 @@ def columns_of(event: Any, entry: Entry) -> tuple[Topic, dict[str, Any]] | None:
             return topics.TOOL_CALL_ROWS, columns
         case executor.TaskFinished():
             columns = _copy(event, *_OF_A_TASK, requested_by=about.requested_by or None)
+            columns["is_part"] = about.is_part
             return topics.TASK_ROWS, columns
         case executor.ModelFailed():
             billed = ("input_tokens", "output_tokens", "cost_usd") if event.input_tokens else ()

@@ -1,15 +1,16 @@
 """One run of a workflow's step. All of the app's code is here: functions, reducers, conditions."""
 
 import inspect
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from remit.hooks import Halt
+from remit import hooks
 from remit.limits import MAX_PAYLOAD_BYTES, describe, storable, too_large
 from remit.redaction import redact, redact_json
 from remit.runtime.service import Context, Effect, Work
@@ -19,7 +20,7 @@ from remit.workflow.context import StepError, Strayed, Suspended, to_json
 from remit.workflow.state import Misfit, Values, fields_of, joined, merged, parted, written
 from remit.workflow.steps import name_of
 from remit_executor.definitions import Deployed
-from remit_executor.flow import Flow, changes_between
+from remit_executor.flow import WORTH_RETRYING, Flow, changes_between
 from remit_executor.replies import Reading
 from remit_executor.task import Task
 from remit_schemas.events.workflows import END, JOIN, START
@@ -36,11 +37,6 @@ from remit_schemas.tables import AgentDefinition, Graph, Route, StepSpec
 
 MAX_BRANCHES = 10_000
 _TIMEOUT_MS = 300_000
-_WORTH_RETRYING = {
-    *("model_error", "invalid_output", "callback_failed", "step_failed"),
-    *("limit_exceeded", "internal"),
-}
-"""Of a child task's errors. What policy or a person refused is not asked for again."""
 
 
 class Fault(BaseException):
@@ -88,7 +84,7 @@ def effect(task: Task, flow: Flow, work: Work, ctx: Context[Deployed]) -> Effect
     step = workflow.steps.get(branch.step)
     code = (step.function, *workflow.before_step, *workflow.after_step) if step else ()
     is_async = any(map(inspect.iscoroutinefunction, code))
-    call = run.go if is_async else lambda: _to_its_end(run.go())
+    call = partial(run.go, hooks.call) if is_async else lambda: _to_its_end(run.go(_call_here))
     return Effect(call, is_async, spec.timeout_ms or _TIMEOUT_MS, outcome)
 
 
@@ -101,7 +97,8 @@ def _to_its_end(coroutine: Coroutine[Any, Any, Any]) -> Any:
     raise Fault("step_failed", "It returned something to await. Declare it with `async def`.")
 
 
-async def _awaited(value: Any) -> Any:
+async def _call_here(function: hooks.Hook, *arguments: object) -> Any:
+    value = function(*arguments)
     return await value if inspect.isawaitable(value) else value
 
 
@@ -120,7 +117,7 @@ class _Run:
     arrived: list[list[str]]
     kinds: Sequence[str]
 
-    async def go(self) -> StepComputed:
+    async def go(self, call: Callable[..., Awaitable[Any]]) -> StepComputed:
         name = self.ctx.step
         if name == START:
             return self._leading([self._input()], self.graph.steps[0].name)
@@ -131,11 +128,11 @@ class _Run:
         self._require_room()
         state, known = self._state(self.values), len(self.ctx.chat)
         try:
-            for hook in () if self.ctx._recorded else self.workflow.before_step:
-                await _awaited(hook(state, self.ctx))
-            update = await _awaited(self.workflow.steps[name].function(state, self.ctx))
+            for hook in self.workflow.before_step:
+                await call(hook, state, self.ctx)
+            update = await call(self.workflow.steps[name].function, state, self.ctx)
             for hook in () if self.ctx._wanted else self.workflow.after_step:
-                other = await _awaited(hook(state, self.ctx, update))
+                other = await call(hook, state, self.ctx, update)
                 update = update if other is None else other
         except Suspended:
             pass
@@ -151,8 +148,8 @@ class _Run:
                 pass
             case CallFailed():
                 code, words = error.code, describe(error, plain=True)
-                retryable = error.is_childs and code in _WORTH_RETRYING
-            case Halt():
+                retryable = error.is_childs and code in WORTH_RETRYING
+            case hooks.Halt():
                 code, words, retryable = "halted", describe(error, plain=True), False
             case Misfit() | Strayed():
                 code = "invalid_goal" if self.ctx.step == START else code
@@ -164,7 +161,8 @@ class _Run:
         return state
 
     def _clean(self, values: Values) -> Values:
-        return {name: redact_json(text, self.kinds) for name, text in values.items()}
+        """As one object, since a field's name may tell what a bare number is."""
+        return parted(redact_json(joined(values), self.kinds)) if self.kinds else values
 
     def _require_room(self) -> None:
         if self.depth > self.pinned.max_steps:
@@ -214,8 +212,7 @@ class _Run:
             redact(storable(wanted.reason), self.kinds)
             or f"Step {self.ctx.step} of {self.pinned.name}."
         )
-        arguments = redact_json(wanted.arguments, self.kinds)
-        return StepCalls(storable(wanted.tool), arguments, reason[:2000], wanted.reads_chat)
+        return replace(wanted, tool=storable(wanted.tool)[:128], reason=reason[:2000])
 
     def _leading(
         self, updates: list[Values], to: str | None, posts: Sequence[Post] = ()

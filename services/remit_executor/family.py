@@ -71,7 +71,7 @@ def start(task: Task, call: Call, arguments: str, ctx: Ctx) -> Decisions:
         definition=child.digest,
         agent_version=task.agent_version if is_part else child.version,
         subject=goal.subject,
-        input=redact(msgspec.json.decode(arguments)["input"], more),
+        input=redact_json(msgspec.json.decode(arguments)["input"], more),
         context=redact_json(goal.context, more),
         success_criteria=redact_json(goal.success_criteria, more) * (is_part and call.reads_chat),
         metadata={key: redact(value, more) for key, value in goal.metadata.items()},

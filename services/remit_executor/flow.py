@@ -11,6 +11,11 @@ from remit_schemas.events import workflows as events
 from remit_schemas.events.workflows import END, JOIN, START
 from remit_schemas.messages import Change, ToolUse
 
+WORTH_RETRYING = {
+    *("model_error", "invalid_output", "callback_failed", "step_failed"),
+    *("limit_exceeded", "internal"),
+}
+"""Of a child task's errors. What policy or a person refused is not asked for again."""
 _SLEPT = Call("", ToolUse(SLEEP, ""), outcome="ok")
 
 
@@ -158,8 +163,8 @@ class Flow:
     def _fail_step(self, branch: Branch, event: events.StepFailed) -> None:
         if event.retry_at:
             branch.failures += 1
-            if branch.calls and branch.calls[-1].child and branch.calls[-1].outcome != "ok":
-                branch.calls.pop()  # What succeeded is not done again.
+            if event.repeats_call:
+                branch.calls.pop()
             self.retrying.add(branch.id)
             self._set_timer(branch, event.retry_at)
         elif event.to:

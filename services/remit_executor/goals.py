@@ -142,7 +142,7 @@ def _redacted(goal: Goal, kinds: list[str]) -> Goal:
     as_json = "context", "success_criteria", "messages"
     return msgspec.structs.replace(
         goal,
-        input=redact(goal.input, kinds),
+        input=redact_json(goal.input, kinds),
         metadata={name: redact(value, kinds) for name, value in goal.metadata.items()},
         attachments=list(map(clean, goal.attachments)),
         **{name: redact_json(getattr(goal, name) or "", kinds) for name in as_json},

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from remit.own_tools import HAND_OVER
 from remit.runtime.service import Context, Decisions
-from remit_executor import asking, chat, limits
+from remit_executor import asking, chat, family, limits
 from remit_executor.definitions import Deployed
 from remit_executor.ending import fail, next_call_id
 from remit_executor.task import Task
@@ -60,4 +60,7 @@ def _hand_over(task: Task, ctx: Ctx) -> Decisions:
     former, task.about = task.about.agent, replace(task.about, agent=heir.name)
     call_id = f"{task.progress.accepted.run}-0.{len(task.former_definitions) + 1}"
     yield events.TaskHandedOver(former, heir.name, heir.digest, heir.version, call_id)
+    if heir.keep_content_ms:
+        kept = events.DescendantsCounted(keep_content_ms=heir.keep_content_ms)
+        yield from family.tell_ancestors(task, kept, ctx)
     yield asking.ask_to_start(task)

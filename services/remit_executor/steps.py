@@ -3,12 +3,13 @@
 from itertools import islice
 
 from remit.limits import MAX_PAYLOAD_BYTES
+from remit.own_tools import PART
 from remit.runtime.attempts import MAX_LOSSES
 from remit.runtime.service import IDLE, Agenda, Context, Decisions, Tell
 from remit_executor import asking, chat, history, limits
 from remit_executor.definitions import Deployed
 from remit_executor.ending import fail, next_call_id
-from remit_executor.flow import Branch, Flow, Split
+from remit_executor.flow import WORTH_RETRYING, Branch, Flow, Split
 from remit_executor.task import Task
 from remit_executor.thread import Compact
 from remit_schemas.events import workflows as events
@@ -26,11 +27,13 @@ Ctx = Context[Deployed]
 
 MAX_LIVE_BRANCHES = 50_000
 _LONGEST_BACKOFF_MS = 3_600_000
+_PLACES = {events.START: "Reading the input", events.END: "Making the result"}
 
 
 def begin(task: Task, ctx: Ctx) -> Decisions:
     thread = ctx.peek(task.about.home) if task.has_thread else None
-    yield events.WorkflowBegun(thread.states.get(task.about.agent, "") if thread else "")
+    state = thread.states.get(task.about.agent, "") if thread else ""
+    yield events.WorkflowBegun(ctx.world.known[task.definition].kind, state)
     if thread and (count := history.overflow(task, ctx)):
         yield Tell(task.about.home, Compact(count, thread.summary))
 
@@ -92,11 +95,13 @@ def _call(task: Task, branch: Branch, wanted: StepCalls, ctx: Ctx) -> Decisions:
     if limit := limits.on_calls(pinned, made + 1) or limits.on_spending(task, ctx):
         yield from fail(task, ctx, "limit_exceeded", limit)
         return
-    call_id = next_call_id(task)
-    facts = wanted.tool[:128], wanted.reads_chat
-    yield events.StepCalled(
-        branch.id, branch.step, call_id, *facts, wanted.arguments, wanted.reason
-    )
+    is_part = f"{pinned.name}/{wanted.tool.removeprefix(PART)}" in ctx.world.deployed
+    is_known = (
+        is_part and wanted.tool.startswith(PART)
+    ) or wanted.tool in ctx.world.catalog.callable_by(pinned)
+    tool, unknown = (wanted.tool, "") if is_known else ("", wanted.tool)
+    facts = branch.id, branch.step, next_call_id(task), tool, wanted.reads_chat
+    yield events.StepCalled(*facts, wanted.arguments, wanted.reason, unknown)
     yield from asking.ask_to_call(task, task.progress.calls[-1], ctx)
 
 
@@ -141,30 +146,27 @@ def _settle(task: Task, flow: Flow, split: Split, ctx: Ctx) -> Decisions:
 
 def _fail(task: Task, flow: Flow, branch: Branch, fault: StepRaises, ctx: Ctx) -> Decisions:
     """A failed split is a failure of the step that it came from, and is not tried again."""
-    graph, split = ctx.world.graph(task.definition), branch.opened
-    name = split.origin if split else branch.step
-    spec = ctx.world.step(task.definition, name)
-    is_final = (
-        fault.error_code == "halted" or branch.depth > ctx.world.known[task.definition].max_steps
-    )
-    retry_at, to = 0, spec.on_error
-    if fault.retryable and not split and branch.failures + 1 < spec.attempts:
+    pinned, split = ctx.world.known[task.definition], branch.opened
+    spec = ctx.world.step(task.definition, split.origin if split else branch.step)
+    is_final = fault.error_code == "halted" or branch.depth > pinned.max_steps
+    is_final |= fault.error_code == "limit_exceeded" and bool(limits.on_spending(task, ctx))
+    retry_at, to, repeats = 0, "", False
+    if fault.retryable and not (split or is_final) and branch.failures + 1 < spec.attempts:
         longest = min(_LONGEST_BACKOFF_MS, spec.backoff_ms << min(branch.failures, 30))
-        retry_at, to = ctx.now + ctx.random.randint(longest // 2 + 1, longest + 1), ""
-    elif is_final:
-        to = ""
-    elif not (to or branch.within or name in (graph.on_error, events.START, events.END)):
-        to = graph.on_error
-    is_passed_on = split and split.failed and fault.error == split.failed[0].error
-    where = f"The join of {split.name!r}" if split else _PLACES.get(name, f"Step {name!r}")
-    is_teams = ctx.world.known[task.definition].kind == "team"  # Its steps are not its author's.
-    error = fault.error if is_passed_on or is_teams else f"{where} failed. {fault.error}"
-    step = split.failed[0].step if split and is_passed_on else name
-    yield events.StepFailed(branch.id, step, fault.error_code, retry_at, to, error)
+        retry_at = ctx.now + ctx.random.randint(longest // 2 + 1, longest + 1)
+        repeats = bool(branch.calls) and branch.calls[-1].error_code in WORTH_RETRYING
+    elif not is_final:
+        handler = ctx.world.graph(task.definition).on_error
+        is_exempt = branch.within or spec.name in (handler, *_PLACES)
+        to = spec.on_error or ("" if is_exempt else handler)
+    step, error = spec.name, fault.error
+    if split and split.failed and error == split.failed[0].error:
+        step = split.failed[0].step
+    elif pinned.kind != "team":  # A team's steps are not its author's.
+        where = f"The join of {split.name!r}" if split else _PLACES.get(step, f"Step {step!r}")
+        error = f"{where} failed. {error}"
+    yield events.StepFailed(branch.id, step, fault.error_code, retry_at, to, error, repeats)
     if is_final or not (retry_at or to or branch.within):
         yield from fail(task, ctx, fault.error_code, error)
     elif branch.within and branch.id not in flow.branches:
         yield from _settle(task, flow, branch.within, ctx)
-
-
-_PLACES = {events.START: "Reading the input", events.END: "Making the result"}

@@ -99,7 +99,10 @@ class Book:
             variables = conditions.without_nuls(variables)
         if notes is not None:
             notes += _notes(applicable.rules, variables)
-        return _apply_rules(allowed, applicable.rules, variables, _own_gate(spec, about.agent))
+        judged = _apply_rules(allowed, applicable.rules, variables, _own_gate(spec, about.agent))
+        # A part's start is the very question that its whole has had answered.
+        is_answered = not spec and about.is_part and judged.verdict == "require_approval"
+        return allowed._replace(rule="part") if is_answered else judged
 
     def _applicable_to(self, agent: str, capability: str) -> _Applicable:
         if found := self._applicable.get((agent, capability)):

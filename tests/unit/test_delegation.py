@@ -304,3 +304,25 @@ def test_a_recording_replays_with_its_childs_answer_and_starts_no_child():
     box = Sandbox(lead)
     recording = box.recording(box.run(lead, "go"))
     assert (replay(recording, lead).departure, len(clerk.turns)) == (None, 1)
+
+
+@pytest.mark.parametrize("named", [0, 1])
+def test_erasing_a_tree_reaches_a_fork_of_one_of_its_children(named):
+    box = Sandbox(Agent("lead", Script(delegate("clerk")), delegates=[Agent("clerk", Script())]))
+    task = box.run("lead", "go")
+    family = [task, *children(box, task)]
+    box.fork(family[1], 0)
+    wanted = Selection(task_id=family[named].task_id)
+    order(box.stack.reader, find(box.stack.reader, wanted), "officer")
+    box.settle()
+    assert [each.input for each in events(box, "executor", TaskAccepted)] == [""] * 3
+
+
+def test_keep_content_holds_after_a_hand_over_within_a_child():
+    hand = Script(ToolCall("hand_over_to_heir", {"reason": "yours"}))
+    lead = Agent("lead", Script(delegate("clerk")), delegates=["clerk"])
+    others = Agent("clerk", hand, hand_over_to=["heir"]), Agent("heir", Script(), keep_content=60)
+    box = Sandbox([lead, *others])
+    box.run("lead", "go")
+    box.advance(61)
+    assert [each.input for each in events(box, "executor", TaskAccepted)] == ["", ""]

@@ -63,7 +63,7 @@ PUBLIC = {
         "TaskRow",
         "",
         f"{ROW} parent_task_id status error_code requested_by agent_version duration_ms:long "
-        "approval_wait_ms:long cost_usd:double total_cost_usd:double",
+        "approval_wait_ms:long cost_usd:double total_cost_usd:double is_part:boolean",
     ),
     "remit.audit.model-calls": (
         "ModelCallRow",

@@ -95,7 +95,7 @@ def test_a_coordinator_hands_out_work_side_by_side_and_in_stages():
 def test_a_coordinator_is_told_of_a_wrong_name_and_must_answer_in_time():
     chief = speaker("chief", "@aa dig", "@a dig", "@a again")
     task, chat = play(Team("t", [speaker("a", "dug")], coordinator=chief, max_rounds=3))
-    assert ("t", "aa cannot be asked, so nobody was. Ask a.") in chat
+    assert ("t", "aa cannot be asked, so nobody was asked. Ask a.") in chat
     assert "No more work" in chief.turns[2].input
     assert ending(task) == ("failed", "limit_exceeded")
 
@@ -154,6 +154,9 @@ def test_a_teams_log_grows_linearly():
         ("Done with part one.", ("Done with part one.", [], False)),
         ("Pass me the log.", ("Pass me the log.", [], False)),
         ("@a, @b: look @c", ("@a, @b: look @c", ["a", "b"], False)),
+        ("DONE: __init__.py", ("__init__.py", [], True)),
+        ("All good.\n\n**DONE**", ("All good.", [], True)),
+        ("It is NOT DONE", ("It is NOT DONE", [], False)),
         ("@x look", ("@x look", [], False)),
     ],
 )
@@ -161,8 +164,33 @@ def test_how_replies_are_read(reply, said):
     assert read(reply, "abc") == said
 
 
-def test_code_in_a_final_answer_hands_out_no_work():
-    assert assignments("Use this:\n```python\n@cache\ndef f(): ...\n```") == []
+@pytest.mark.parametrize(
+    ("reply", "stages"),
+    [
+        ("Use this:\n```python\n@cache\ndef f(): ...\n```", []),
+        ("Install:\n- @types/node", []),
+        ("1. **@a:** dig\nTHEN @b sift", [{"a": "dig"}, {"b": "sift"}]),
+        ("@a and @b look\nThen:\n@a sum", [{"a": "look", "b": "look"}, {"a": "sum"}]),
+        ("@a dig\nthen rest", [{"a": "dig\nthen rest"}]),
+    ],
+)
+def test_how_a_coordinators_reply_is_read(reply, stages):
+    assert assignments(reply) == stages
+
+
+def test_after_a_bare_done_the_last_message_is_the_answer():
+    writer = Member(speaker("w", "Teh draft.", "The draft."))
+    critic = Member(speaker("c", "Fix the typo.", "DONE"), receive_from=["w"])
+    assert play(Team("t", [writer, critic], model="local:unused"))[0].output == "The draft."
+
+
+def test_a_coordinator_gets_each_stage_and_each_result_as_it_is():
+    chief = speaker("chief", "@a one\nTHEN\n@a two\nTHEN\n@a three", "DONE")
+    task, chat = play(Team("t", [speaker("a", "Done.", "PASS", "3")], coordinator=chief))
+    assert ([text for sender, text in chat if sender == "a"], task.output) == (
+        ["Done.", "PASS", "3"],
+        "3",
+    )
 
 
 @pytest.mark.parametrize(

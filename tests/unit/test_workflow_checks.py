@@ -37,6 +37,9 @@ MISTAKES = {
     "wait='most'": lambda w, a, b: a.split(b).join(END, wait="most"),
     "has 'b' as a branch": lambda w, a, b: w.start(a.split(b).join(b)),
     "leads back to 'a'": lambda w, a, b: w.start(a.split(b.to(a)).join(END)),
+    "would run twice": lambda w, a, b: w.start(
+        a.split(logs(w, "c").split(logs(w, "d").to(b)).join(logs(w, "e"))).join(b)
+    ),
     "No step leads to it": lambda w, a, b: w.start(a),
     "No way leads from it to the end": lambda w, a, b: w.start(a, b.to(a)),
     "nowhere to go": lambda w, a, b: w.start(a.to(b, when=lambda state: True)),

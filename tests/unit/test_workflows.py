@@ -1,14 +1,15 @@
 """Workflows: state, kinds of step, routes, people, time, errors and deployments."""
 
 import asyncio
+import dataclasses
 import json
 import operator
 import threading
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from remit import END, Agent, CallFailed, Halt, Reply, State, Team, ToolError, Workflow, tool
 from remit.errors import RemitError
@@ -250,17 +251,66 @@ def test_a_step_that_makes_several_calls_repeats_none():
     assert (state["score"], "Not two." in state["text"], made_calls) == (4, True, [2, 1, 3])
 
 
-def test_a_step_that_strays_from_its_earlier_calls_fails():
-    runs = []
+def test_a_step_that_strays_from_its_earlier_calls_fails_before_it_makes_another():
+    def build(*names):
+        return flow(
+            lambda s, ctx: [ctx.call(publish, topic=n) for n in names] and None, tools=[publish]
+        )
 
-    def step(state, ctx):
-        runs.append(1)
-        return ctx.sleep(1) if len(runs) == 1 else ctx.ask("?")
-
-    box = Sandbox(flow(step))
+    box = Sandbox(build("Ann", "Bob"))
     task = box.run("w", "x")
-    box.advance(2)
-    assert "asked for ask_person where it had asked for (sleep)" in box.task(task).error
+    box.deploy(build("Bob", "Ann"))
+    task = box.approve(task.requests[0])
+    assert (ending(task), outcomes(task)) == (("failed", "step_failed"), ["ok"])
+    assert 'publish({"topic":"Bob"}) where it had asked for publish({"topic":"Ann"})' in task.error
+
+
+def test_the_input_of_a_declared_step_may_differ_from_run_to_run():
+    made, numbers = Workflow("w", Doc, output="text"), iter(range(9))
+    echo = Agent("echo", lambda turn: turn.input)
+    made.start(made.run(echo, input=lambda state: f"n{next(numbers)}", output="text"))
+    assert run(made, "x").output == "n0"
+
+
+def test_a_hook_may_ask_before_a_step():
+    def gate(state, ctx):
+        if not ctx.ask("Go?", bool):
+            raise Halt("No.")
+
+    box = Sandbox(
+        flow(lambda state, ctx=None: {"text": ctx.ask("Text?")}, before_step=gate, output="text")
+    )
+    assert ending(box.respond(box.run("w", "x").requests[0], "no")) == ("failed", "halted")
+    task = box.respond(box.run("w", "x").requests[0], "yes")
+    assert box.respond(task.requests[0], "words").output == "words"
+
+
+def test_an_unknown_name_stays_out_of_the_plain_facts():
+    box = Sandbox(flow(lambda state, ctx: ctx.run(state.topic, "go")))
+    assert "There is no tool 'delegate_to_Secret'" in box.run("w", "Secret").error
+    assert not any(b"Secret" in r.value for r in box.stack.log.read("remit.events.executor", 0))
+
+
+def test_fields_may_be_written_as_for_pydantic_or_a_dataclass():
+    class Odd(State):
+        LIMIT: ClassVar[int] = 3
+        items: Annotated[list[int], operator.add] = Field(default_factory=list, max_length=2)
+        names: list[str] = dataclasses.field(default_factory=list)
+        share: float = 0
+
+    made = Workflow("w", Odd)
+    made.start(made.step(lambda s: {"items": [s.LIMIT], "share": s.share * 1e308}, name="s"))
+    assert final(run(made, '{"items": [1]}')) == {"items": [1, 3], "names": [], "share": 0}
+    assert "at most 2 items" in run(made, '{"items": [1, 2]}').error
+    assert "read back from JSON" in run(made, '{"share": 1e308}').error
+
+
+def test_a_gated_start_is_approved_once_for_all_of_its_parts(tmp_path):
+    part = Agent("part", Script())
+    made = flow(*[lambda state, ctx: ctx.run(part, "go") and None] * 2, parts=[part])
+    box = Sandbox(made, policies=policy(tmp_path, "- {name: ask, outcome: require_approval}"))
+    assert box.approve(box.run(made, "x").requests[0]).status == "completed"
+    assert sorted(rows(box, topics.TASK_ROWS, "is_part")) == [False, True, True]
 
 
 @pytest.mark.parametrize(
@@ -349,7 +399,7 @@ def test_hooks_surround_each_step_and_may_halt():
     box = Sandbox(made)
     task = box.run(made, "x")
     box.advance(1)
-    assert (final(box.task(task)), seen) == (["s0", "s1"], ["s0", "s1"])
+    assert (final(box.task(task)), seen) == (["s0", "s1"], ["s0", "s1", "s1"])
     assert ending(box.run(made, "stop")) == ("failed", "halted")
 
 
@@ -386,8 +436,9 @@ def test_a_waiting_task_keeps_its_graph_and_is_stranded_only_by_a_missing_step()
 
 
 def test_what_a_step_returns_is_redacted():
-    made = flow(lambda state: {"text": "Write to a@example.com."}, redact=True, output="text")
-    assert "example.com" not in run(made, "x").output
+    made = flow(lambda state: {"text": "Write to a@example.com."}, redact=True)
+    state = final(run(made, json.dumps({"topic": "jörg@müller.de"})))
+    assert "@" not in state["text"] + state["topic"]
 
 
 def test_watchers_hear_of_each_step():

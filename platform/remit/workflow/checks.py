@@ -44,6 +44,14 @@ def _of_split(origin: str, route: Route, steps: Steps) -> Iterator[str]:
             f"A branch of {route.split!r} leads back to {origin!r} and passes the join by. Let it "
             f"end, and go back from {route.join!r}."
         )
+    elif route.join != END:
+        within = (steps[name] for name in _reached(route.to, steps, route.join))
+        for inner in (each for step in within for each in step.routes if each.split):
+            if route.join in _reached(inner.to, steps, inner.join):
+                yield (
+                    f"A branch of {inner.split!r} leads to {route.join!r}, which follows the join "
+                    f"of {route.split!r}, and so would run twice. Let it end at its own join."
+                )
 
 
 def _next(step: StepSpec) -> list[str]:

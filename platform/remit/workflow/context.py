@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 import msgspec
 import pydantic_core
+from msgspec.structs import replace
 from pydantic import TypeAdapter, ValidationError
 
 from remit import options
@@ -21,11 +22,12 @@ from remit.limits import storable
 from remit.output import problems
 from remit.own_tools import DELEGATE, PART
 from remit.progress import Call
+from remit.redaction import redact_json
 from remit.tooling import Tool, ask_person
 from remit.turn import ToolResult
 from remit.workflow.state import State, as_json
 from remit_schemas.events.executor import TaskAccepted
-from remit_schemas.messages import StepCalls, StepSleeps
+from remit_schemas.messages import StepCalls, StepSleeps, ToolUse
 from remit_schemas.record import About, Post
 
 T = TypeVar("T")
@@ -95,6 +97,8 @@ class StepContext:
     """Of the calls that this step has made so far."""
     reason: str = field(default="", init=False)
     """Set it to tell approvers and auditors why the step makes its next calls."""
+    _is_only_call: bool = field(default=False, init=False, repr=False)
+    """The call at hand cannot be taken for another, so its arguments may differ from run to run."""
     _wanted: StepCalls | StepSleeps | None = field(default=None, init=False, repr=False)
 
     @property
@@ -199,15 +203,23 @@ class StepContext:
         self.chat.append(Post(options.name("a sender", sender), storable(text), to))
 
     def _outcome(self, wanted: StepCalls | StepSleeps) -> ToolResult:
+        if isinstance(wanted, StepCalls):
+            wanted = replace(wanted, arguments=redact_json(wanted.arguments, self._about.redact))
         if self._wanted or len(self.results) == len(self._recorded):
             self._wanted = self._wanted or wanted
             raise Suspended
         call = self._recorded[len(self.results)]
-        name = wanted.tool if isinstance(wanted, StepCalls) else SLEEP
-        if call.use.name != name:
+        use = (
+            ToolUse(SLEEP, "")
+            if isinstance(wanted, StepSleeps)
+            else ToolUse(wanted.tool, wanted.arguments)
+        )
+        if call.use.name != use.name or (call.use != use and not self._is_only_call):
+            new, old = (f"{each.name}({each.arguments[:200]})" for each in (use, call.use))
             raise Strayed(
-                f"It ran again and asked for {name} where it had asked for {call.use.name}. "
-                "Let a step's calls depend only on its state and on their outcomes."
+                f"It ran again and asked for {new} where it had asked for {old}. Let a step's "
+                "calls depend only on its state and on their outcomes: make a time or a new id in "
+                "an earlier step."
             )
         self.results.append(ToolResult(call))
         if call.outcome not in ("ok", "answered"):

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, Generic, TypedDict, Unpack, overload
 
 from remit import hooks, options
-from remit.agent import Agent, ModelFunction
+from remit.agent import Agent
 from remit.errors import AppError
 from remit.hooks import Hooks
 from remit.tooling import Tool, ask_person, refuse_unknown
@@ -15,7 +15,17 @@ from remit.toolsets import Listed, Use, toolset
 from remit.workflow import checks
 from remit.workflow.context import StepContext
 from remit.workflow.drawing import flowchart, lines_of
-from remit.workflow.state import Misfit, State, Update, field_of, fields_of, schema_of
+from remit.workflow.state import (
+    Misfit,
+    State,
+    Update,
+    as_json,
+    field_of,
+    fields_of,
+    joined,
+    parted,
+    schema_of,
+)
 from remit.workflow.steps import Function, Of, S, Step, name_of, with_context
 from remit.yaml_file import suggest
 from remit_schemas.tables import Graph, StepSpec
@@ -27,7 +37,7 @@ Output = str | Callable[[Any, S], Update] | None
 class Common(TypedDict, total=False):
     """The options of an `Agent` that a workflow and a team have too."""
 
-    model: str | ModelFunction | None
+    model: str | None
     description: str
     category: str
     version: str
@@ -82,6 +92,10 @@ class Workflow(Agent, Generic[S]):
         """
         self._owner = owner = f"{self.kind.title()} {name!r}"
         refuse_unknown(owner, common, Common.__annotations__)
+        if callable(common.get("model")):
+            raise AppError(
+                f"{owner} has a function for its model. Give that to each of its agents."
+            )
         given: Common = {"max_descendants": 10_000, **common}
         super().__init__(name, tools=tools, delegates=delegates, max_steps=max_steps, **given)
         if not (isinstance(state, type) and issubclass(state, State)):
@@ -128,7 +142,7 @@ class Workflow(Agent, Generic[S]):
             raise AppError(f"{self._owner} runs {agent!r}. Give an agent, a team or a workflow.")
         name, kind = (agent, "agent") if isinstance(agent, str) else (agent.name, agent.kind)
         owner = f"Step {given.get('name', name)!r}"
-        read = with_context(owner, "input", input or (lambda state: state))
+        read = with_context(owner, "input", input or partial(_state_for, agent))
         body = self._acting(owner, lambda s, ctx: ctx.run(agent, read(s, ctx)), output, reason)
         if name not in self.parts:
             self._delegates.append(agent)
@@ -245,8 +259,10 @@ class Workflow(Agent, Generic[S]):
         why = with_context(owner, "reason", reason if callable(reason) else lambda state: reason)
 
         def body(state: S, ctx: StepContext) -> Update:
-            ctx.reason = str(why(state, ctx))
-            return store(act(state, ctx), state)
+            ctx.reason, ctx._is_only_call = str(why(state, ctx)), True
+            answer = act(state, ctx)
+            ctx._is_only_call = False
+            return store(answer, state)
 
         return body
 
@@ -257,3 +273,11 @@ class Workflow(Agent, Generic[S]):
             name = self._field(owner, output)
             return lambda answer, state: {name: answer}
         return hooks.listed(owner, "output", output, "answer", "state")[0]
+
+
+def _state_for(agent: Agent | str, state: State) -> str:
+    """Another workflow gets the fields that it has too."""
+    if not isinstance(agent, Workflow) or agent.input:
+        return as_json(state)
+    theirs = fields_of(agent.state)
+    return joined({name: text for name, text in parted(as_json(state)).items() if name in theirs})

@@ -1,6 +1,7 @@
 """A workflow's typed state. It is kept as JSON, field by field, and read only where it is used."""
 
 import copy
+import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,12 +13,14 @@ from typing import (
     NamedTuple,
     Self,
     dataclass_transform,
+    get_args,
     get_origin,
     get_type_hints,
 )
 
 import msgspec
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 
 from remit.errors import AppError
 from remit.output import problems
@@ -60,7 +63,17 @@ class Field(NamedTuple):
             checked = self.adapter.validate_python(value)
         except ValidationError as error:
             raise Misfit(f"{problems(error, self.name)}.") from None
-        return self.adapter.dump_json(checked, by_alias=True).decode()
+        text = self.adapter.dump_json(checked, by_alias=True)
+        if not isinstance(checked, str | int) and not self._survives(text):
+            words = "would not be the same when read back from JSON, as with NaN or a one-way alias"
+            raise Misfit(f"The value of {self.name!r} {words}.")
+        return text.decode()
+
+    def _survives(self, text: bytes) -> bool:
+        try:
+            return self.adapter.dump_json(self.adapter.validate_json(text), by_alias=True) == text
+        except ValidationError:
+            return False
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -71,7 +84,8 @@ class State:
     _fields: ClassVar[dict[str, Field]] = {}
 
     def __init_subclass__(cls) -> None:
-        own = [n for n in inspect.get_annotations(cls) if n in vars(cls) and not n.startswith("_")]
+        hints = inspect.get_annotations(cls).items()
+        own = [n for n, h in hints if n in vars(cls) and n[0] != "_" and "ClassVar" not in str(h)]
         cls._defaults, cls._fields = cls._defaults | {name: vars(cls)[name] for name in own}, {}
         for name in own:
             delattr(cls, name)  # Or it would be found in place of the instance's value.
@@ -110,18 +124,30 @@ def fields_of(kind: type[State]) -> dict[str, Field]:
 def _read_hints(kind: type[State]) -> dict[str, Field]:
     try:
         hints = get_type_hints(kind, include_extras=True)
-        return {
-            name: Field(
-                name, TypeAdapter(hint), kind._defaults.get(name, _REQUIRED), _reducer(hint)
-            )
-            for name, hint in hints.items()
-            if not name.startswith("_")
-        }
+        plain = {n: h for n, h in hints.items() if n[0] != "_" and get_origin(h) is not ClassVar}
+        return {n: _field(n, hint, kind._defaults.get(n, _REQUIRED)) for n, hint in plain.items()}
     except (NameError, PydanticUserError) as error:
         raise AppError(
             f"{kind.__name__} has a field that JSON cannot carry: {str(error).split('. ')[0]}. "
             "Use plain types, enums, dataclasses or pydantic models, defined at module level."
         ) from None
+
+
+def _field(name: str, hint: Any, default: Any) -> Field:
+    if isinstance(default, FieldInfo | dataclasses.Field):
+        info = FieldInfo.from_annotated_attribute(hint, default)
+        hint = Annotated[info.annotation, *info.metadata] if info.metadata else info.annotation
+        default = _REQUIRED if info.is_required() else info.get_default(call_default_factory=True)
+    adapter: TypeAdapter[Any] = TypeAdapter(hint)
+    if any(map(_reducer, get_args(hint))):
+        raise AppError(
+            f"The field {name!r} has its reducer inside. Write Annotated[TYPE, REDUCER]."
+        )
+    if "'format': 'password'" in repr(adapter.json_schema()):
+        raise AppError(
+            f"The field {name!r} holds a secret, and a state is logged. Let a tool fetch it."
+        )
+    return Field(name, adapter, default, _reducer(hint))
 
 
 def _reducer(hint: Any) -> Callable[[Any, Any], Any] | None:

@@ -34,7 +34,8 @@ def with_context(owner: str, option: str, given: Any, may_be_async: bool = False
     """The function, as one that takes both."""
     if inspect.iscoroutinefunction(given) and not may_be_async:
         raise AppError(f"{owner} has an async {option}. Give a plain function.")
-    if _takes(given, 1):
+    # A second parameter with a default may be a loop's variable, caught in a lambda.
+    if _takes(given, 1) and list(inspect.signature(given).parameters)[1:2] != ["ctx"]:
         if not inspect.iscoroutinefunction(given):
             return lambda state, ctx: given(state)
 

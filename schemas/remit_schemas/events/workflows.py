@@ -15,6 +15,7 @@ START, JOIN, END = "(start)", "(join)", "(end)"
 class WorkflowBegun(Record, frozen=True):
     """The task was admitted, and its agent is a workflow or a team."""
 
+    kind: Annotated[str, "workflow or team."]
     state: Annotated[str, CONTENT, "JSON. What the last such task of its thread left."] = ""
 
 
@@ -24,10 +25,11 @@ class StepCalled(Record, frozen=True):
     branch: int
     step: str
     call_id: str
-    tool: str
+    tool: Annotated[str, "Empty if the workflow has no tool of the name that the step gave."]
     reads_chat: Annotated[bool, "A child task is shown the chat."] = False
     arguments: Content = ""
     reason: Content = ""
+    unknown: Annotated[str, CONTENT, "That name."] = ""
 
 
 class StepSlept(Record, frozen=True):
@@ -64,6 +66,7 @@ class StepFailed(Record, frozen=True):
     retry_at: Annotated[Timestamp, "0: there is no other attempt."] = 0
     to: Annotated[str, "The step that handles it. With neither, the branch has failed."] = ""
     error: Content = ""
+    repeats_call: Annotated[bool, "The next attempt starts its last child again."] = False
 
 
 class SplitOpened(Record, frozen=True):

@@ -59,7 +59,8 @@ class Windows:
     def add(self, partition: int, offset: int, task: TaskRow, at: int, now: int) -> bool:
         """Counts a task that finished `at`, unless a published row covers it. Says if it did."""
         self._read[partition], self._reached[partition] = offset + 1, at
-        if offset < self._restored.read[partition] and at < self._restored.closed:
+        is_covered = offset < self._restored.read[partition] and at < self._restored.closed
+        if is_covered or task.is_part:
             return False
         late = at < self._closed
         window = self._window_at(max(at, self._closed), now)
