@@ -4,6 +4,8 @@ import sys
 
 from tests.benchmarks import (
     audit,
+    fairness,
+    fleets,
     gateway,
     models,
     policy,
@@ -12,6 +14,7 @@ from tests.benchmarks import (
     scale,
     search,
     slo,
+    sockets,
     standard,
     startup,
     streaming,
@@ -23,6 +26,9 @@ BENCHMARKS = {
     "standard": standard.main,
     "workflows": workflows.ten_steps,
     "splits": workflows.splits,
+    "fleets": fleets.main,
+    "fairness": fairness.main,
+    "sockets": sockets.main,
     "startup": startup.main,
     "gateway": gateway.main,
     "policy": policy.main,
