@@ -172,6 +172,14 @@ def test_a_callback_may_answer_in_place_of_a_pattern_that_code_chose(tmp_path):
     assert "Return them from before_model" in app.run("support", "?").error
 
 
+def test_a_person_approves_the_start_once_and_not_for_each_part(tmp_path):
+    rule = "rules: [{name: gate, agent: support, capability: task:run, outcome: require_approval}]"
+    models = under("support", planner=Script({"steps": []}), answer=Script("Done."))
+    app = Sandbox(app_with(tmp_path, PLANNED, policy=rule), models=models)
+
+    assert app.approve(*app.run("support", "Go.").requests).output == "Done."
+
+
 def test_a_persona_cannot_have_the_name_of_a_workflow(tmp_path):
     code = 'from remit import Team\nsupport = Team("support", [billing])'
 
