@@ -66,18 +66,18 @@ def show_request(request: ApprovalRequest) -> None:
         request.required_roles
         and f", by people with the role {' or '.join(request.required_roles)}"
     )
-    refusal = request.refusal
+    refusal, root = request.refusal, request.root_task_id
+    action = [("Tool", request.tool), ("Arguments", request.arguments), ("Reason", request.reason)]
     print_fields(
         [
             ("Request", request.request_id),
             ("Status", f"{request.status}, revision {request.revision}"),
             ("Task", f"{request.task_id} of agent {request.agent}"),
+            ("Root task", None if root == request.task_id else root),
             ("Requested by", request.requested_by),
             ("Scope", _pairs(request.scope)),
             ("Kind", request.kind),
-            ("Tool", request.tool),
-            ("Arguments", request.arguments),
-            ("Reason", request.reason),
+            *([("Question", request.reason)] if request.kind == "question" else action),
             ("Rule", request.rule),
             ("Votes needed", f"{request.quorum}{roles or ''}"),
             ("Voted", ", ".join(request.approvers)),
