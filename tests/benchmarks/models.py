@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from aiohttp import web
 
-from remit_executor.providers.transport import allow_connections
+from remit.open_files import allow_connections
 from remit_schemas import topics
 from tests.benchmarks.measure import cpu_seconds
 from tests.stack import Stack

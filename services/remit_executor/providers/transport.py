@@ -3,9 +3,7 @@
 import asyncio
 import atexit
 import json
-import resource
 import ssl
-import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +17,7 @@ import aiohttp
 from remit.hosts import is_loopback
 from remit.limits import MAX_PAYLOAD_BYTES
 from remit.models import ModelError
+from remit.open_files import allow_connections
 from remit_executor.providers.failures import failure
 
 Json = dict[str, Any]
@@ -27,7 +26,6 @@ DONE = {"type": "done"}
 
 # A stream wraps each token in some hundred bytes.
 _MAX_ANSWER_BYTES = 16 * MAX_PAYLOAD_BYTES
-_OPEN_FILES = 10_240 if sys.platform == "darwin" else 65_536
 # The runner times the whole attempt. This only spares it the wait for a host that is not there.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 
@@ -171,12 +169,3 @@ def _session(loop: asyncio.AbstractEventLoop) -> aiohttp.ClientSession:
                 asyncio.run_coroutine_threadsafe(session.close(), loop).result(1)
 
     return session
-
-
-def allow_connections() -> None:
-    """Each call holds a socket, and a process often starts with leave to open 256 or 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
