@@ -53,9 +53,8 @@ class AgentService:
 
     async def SendMessage(self, caller: Caller, request: Any) -> Follower:
         session = await sessions.resume(self._gateway, caller, request.session_id)
-        follower = self._follower(caller, session, Mark.parse("", session))
-        await follower.send(request.content, request.persona_id)
-        return follower
+        said = sessions.Message(content=request.content, persona_id=request.persona_id)
+        return await Follower.of_new_turn(self._gateway, caller, session, said, stays=False)
 
     async def ResumeHITL(self, caller: Caller, request: Any) -> Follower:
         fields = {field.name: value for field, value in request.ListFields()}

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,13 +10,13 @@ import jsonschema_rs
 import msgspec
 import pytest
 
-from remit.client.transcript import Transcript
 from remit.client.views import Task
 from remit.log import Stored
 from remit_gateway import speech
 from remit_gateway.access import Caller
 from remit_gateway.mcp_server import tools
 from remit_gateway.operations import streams
+from remit_gateway.shown import REMEMBERED, Shown
 from remit_schemas import proto
 from remit_schemas.public import StreamEvent
 from remit_schemas.tables import AgentDefinition, Graph
@@ -41,12 +42,42 @@ def test_a_child_neither_ends_its_roots_stream_nor_adds_to_its_answer():
     ]
     records = [Stored("remit.stream", 0, n, b"root", event) for n, event in enumerate(events)]
     reader = SimpleNamespace(position=len(records))
-    codec, transcript = SimpleNamespace(decode=lambda topic, value: value), Transcript()
+    codec, shown = SimpleNamespace(decode=lambda topic, value: value), Shown("root")
 
     items, _ = streams._items("root", records, streams.Cursor(0), reader, codec)
 
     assert [streams.Cursor.parse(item.cursor).told for item in items] == [*[""] * 5, "f", "f"]
-    assert "".join(streams.own_text("root", item, transcript) for item in items) == "answer"
+    assert "".join(shown.add(item.event) for item in items) == "answer"
+
+
+@pytest.mark.parametrize(
+    ("said", "text", "reached"),
+    [
+        ([], "", 0),
+        ([(0, 1, "Do ")], "Do ", 3),
+        ([(0, 1, "Do p"), (0, 2, "Do "), (0, 1, "late"), (0, 2, "pay")], "Do pay", 6),
+        ([(0, 1, "Wait"), (1, 1, "Do pay")], "Wait\n\nDo pay", 6),
+        ([(0, 1, "Do not")], "Do not", None),
+        ([(0, 1, "Do pay twice"), (0, 2, "Do pay")], "Do pay twice", None),
+    ],
+    ids=["nothing", "cut short", "retried", "two steps", "replaced", "shorter retry"],
+)
+def test_what_was_shown_is_held_against_the_output(said, text, reached):
+    shown = Shown("root")
+
+    assert "".join(shown.add(StreamEvent("root", "text", 0, *each)) for each in said) == text
+    assert shown.reached("Do pay") == reached
+
+
+def test_little_is_kept_of_a_long_answer():
+    shown, pieces = Shown("root"), (f"{n:09} " * 1000 for n in range(800))
+    tracemalloc.start()
+    sent = sum(len(shown.add(StreamEvent("root", "text", 0, 0, 1, text))) for text in pieces)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert (sent, kept < 10 * REMEMBERED) == (8_000_000, True)
+    assert shown.add(StreamEvent("root", "text", 0, 0, 2, "0")) == "\n\n0"
 
 
 @pytest.mark.parametrize(

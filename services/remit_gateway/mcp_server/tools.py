@@ -14,13 +14,13 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from remit.client.bodies import new_id
-from remit.client.transcript import Transcript
 from remit.client.views import AgentInfo, Submission, Task
 from remit_gateway.access import Caller, May
 from remit_gateway.gateway import Gateway
 from remit_gateway.operations import goals, registry, sessions, streams, tasks
 from remit_gateway.operations.answers import Escalation
 from remit_gateway.problems import Refused, invalid
+from remit_gateway.shown import Shown
 from remit_schemas.public import Goal
 
 T = TypeVar("T")
@@ -136,12 +136,11 @@ class Call:
             return Task(task_id=sent.task_id, status="scheduled")  # An error invites a second one.
 
     async def _narrate(self, sent: Submission, report: Callable[..., Awaitable[None]]) -> None:
-        transcript, count = Transcript(), 0
+        shown, count = Shown(sent.task_id), 0
         batches = streams.follow(self.gateway, self.caller, sent.task_id, None, sent.receipt, WAIT)
         async with aclosing(batches):
             async for batch in batches:
-                pieces = [streams.own_text(sent.task_id, item, transcript) for item in batch]
-                if text := "".join(pieces):
+                if text := "".join(shown.add(item.event) for item in batch):
                     count += len(text)
                     await report(count, None, text)
 

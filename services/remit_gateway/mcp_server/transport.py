@@ -94,7 +94,9 @@ class Transport:
         try:
             return types.ListToolsResult(tools=await tools.offered(self._gateway, caller))
         except Exception as error:
-            raise MCPError(types.INVALID_REQUEST, str(refusal(error))) from None
+            why = refusal(error)
+            code = types.INVALID_REQUEST if why.status < 500 else types.INTERNAL_ERROR
+            raise MCPError(code, str(why), {"code": why.code}) from None
 
     async def _call(
         self, ctx: Context, params: types.CallToolRequestParams

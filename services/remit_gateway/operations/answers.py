@@ -4,15 +4,15 @@ Each message has a mark. To go on from one, a replica reads that turn from its b
 out all up to the mark. It then knows what the client has seen, should the model have to try again.
 """
 
+import asyncio
 import re
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from enum import IntEnum
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from remit.client.transcript import Transcript
 from remit.client.views import Task
 from remit_gateway import speech
 from remit_gateway.access import Caller
@@ -22,10 +22,11 @@ from remit_gateway.model.rows import EXECUTOR
 from remit_gateway.operations import sessions, streams, tasks
 from remit_gateway.operations.sessions import Session
 from remit_gateway.problems import Refused, bad_cursor, unavailable
+from remit_gateway.shown import Shown
 from remit_schemas.public import ApprovalRequest
 from remit_schemas.topics import REQUESTS
 
-_WAIT = 45.0
+_WAIT, _PATIENCE = 45.0, 15.0
 _MARK = re.compile(r"(\d{1,9})\.(\d)\.(\d{1,18})\.(\d{1,9})((?:-[0-9a-f]{8})*)", re.ASCII)
 _CODES: dict[str | int, str] = {
     "invalid_session": "invalid_session",
@@ -144,15 +145,20 @@ class Follower:
         self, gateway: Gateway, caller: Caller, session: Session, at: Mark, stays: bool
     ) -> None:
         """Unless it `stays`, it also ends where a person is needed, with every pending request."""
-        self._gateway, self._caller, self._session, self._stays = gateway, caller, session, stays
+        self._gateway, self._caller, self._stays = gateway, caller, stays
+        self._session = session._replace(task=None)  # Its output may be long, and the taker slow.
         self.at = at if stays else at._replace(asked=())
         self._receipt: str | None = None
 
-    async def send(self, content: str, persona_id: str) -> None:
-        """Begins the next turn, and follows that alone."""
-        sent = await sessions.send(self._gateway, self._caller, self._session, content, persona_id)
-        self.at, self._receipt = Mark(self._session.turn + 1), sent.receipt
-        self._session = self._session._replace(turn=self.at.turn)
+    @classmethod
+    async def of_new_turn(
+        cls, gateway: Gateway, caller: Caller, session: Session, said: sessions.Message, stays: bool
+    ) -> "Follower":
+        sent = await sessions.send(gateway, caller, session, said)
+        turn = session.turn + 1
+        follower = cls(gateway, caller, session._replace(turn=turn), Mark(turn), stays)
+        follower._receipt = sent.receipt
+        return follower
 
     async def messages(self) -> AsyncGenerator[Said, None]:
         """`at` is the mark of the last that was given. Close the generator after use."""
@@ -167,7 +173,7 @@ class Follower:
     async def _turn(self, turn: int) -> Messages:
         gateway, caller, task_id = self._gateway, self._caller, self._session.task_id(turn)
         yield Mark(turn, Part.STREAMED), Start(task_id)
-        transcript, at = Transcript(), None
+        shown, at = Shown(task_id), None
         was_shown = self.at[:4] > (turn, Part.STREAMED, 0, 0)
         while True:
             self._check()
@@ -177,7 +183,7 @@ class Follower:
                 async for batch in batches:
                     for item in batch:
                         at, is_at_rest = item.cursor, item.at_rest
-                        if text := streams.own_text(task_id, item, transcript):
+                        if text := shown.add(item.event):
                             offset, given, _ = streams.Cursor.parse(at)
                             yield Mark(turn, Part.STREAMED, offset, given), Token(text)
             if not (is_at_rest and at):
@@ -192,8 +198,8 @@ class Follower:
                     return
                 task = await self._changed(task)
         # If the stream's records have expired, there is no telling what the client has seen.
-        shown = None if was_shown and not transcript.text else transcript.last
-        async for last in self._ending(turn, task, shown):
+        reached = None if was_shown and not shown.has_begun else shown.reached(task.output or "")
+        async for last in self._ending(turn, task, reached):
             yield last
 
     def _escalations(self, task: Task) -> list[tuple[Mark, Escalation]]:
@@ -221,26 +227,23 @@ class Follower:
             watch.add(REQUESTS, task.task_id)
             return await gateway.follower.until(watch, look, _WAIT)
 
-    async def _ending(self, turn: int, task: Task, shown: str | None) -> Messages:
+    async def _ending(self, turn: int, task: Task, reached: int | None) -> Messages:
         """The log has the whole answer, of which a crash may have kept some from the stream."""
         output, size = task.output or "", streams.BATCH_CHARACTERS
-        adds_up = shown is not None and output.startswith(shown)
-        for start in range(len(shown or ""), len(output), size) if adds_up else ():
+        for start in () if reached is None else range(reached, len(output), size):
             yield Mark(turn, Part.REST, start), Token(output[start : start + size])
+        passages = speech.passages(output) if self._session.audio else []
         try:
-            for number, passage in enumerate(
-                speech.passages(output if self._session.audio else "")
-            ):
+            for number, passage in enumerate(passages):
                 if (mark := Mark(turn, Part.SPOKEN, number)) > self.at:
                     yield mark, Audio(await speech.speak(self._gateway.settings, passage))
         except Refused as refused:
             yield Mark(turn, Part.FAULT), Error.of(refused)
         if task.status == "failed":
-            yield (
-                Mark(turn, Part.FAULT),
-                Error("task_failed", task.error or "", task.error_code or ""),
-            )
-        yield Mark(turn, Part.END), End(task.task_id, task.status, None if adds_up else task.output)
+            fault = Error("task_failed", task.error or "", task.error_code or "")
+            yield Mark(turn, Part.FAULT), fault
+        content = task.output if reached is None else None
+        yield Mark(turn, Part.END), End(task.task_id, task.status, content)
 
     def _check(self) -> None:
         if self._gateway.follower.watches.closing:
@@ -253,6 +256,8 @@ async def present(gateway: Gateway, caller: Caller, session: Session) -> Mark:
     silent = session._replace(audio=False)
     follower = Follower(gateway, caller, silent, Mark.parse("", session), stays=False)
     if session.requests:
-        async for _ in follower.messages():
-            pass
+        with suppress(TimeoutError):  # Somebody else has just decided, and the task goes on.
+            async with asyncio.timeout(_PATIENCE):
+                async for _ in follower.messages():
+                    pass
     return follower.at

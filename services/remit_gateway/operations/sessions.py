@@ -104,16 +104,20 @@ async def resume(gateway: Gateway, caller: Caller, session_id: str) -> Session:
     return session._replace(task=session.task and await unpause(gateway, caller, session.task))
 
 
-async def send(
-    gateway: Gateway, caller: Caller, session: Session, content: str, persona_id: str
-) -> Submission:
+class Message(msgspec.Struct, kw_only=True):
+    content: str
+    persona_id: str = ""
+    """For this message alone."""
+
+
+async def send(gateway: Gateway, caller: Caller, session: Session, said: Message) -> Submission:
     """The next turn. Of two that are sent at once, to whichever replicas, its id lets one in."""
     if session.unfinished:
         raise busy()
-    if persona_id not in ("", session.persona_id):
-        await _require_persona(gateway, caller, persona_id)
-    task_id, agent = session.task_id(session.turn + 1), persona_id or session.persona_id
-    goal = Goal(task_id, content, agent, session.id, subject=caller.name, stream=True)
+    if (agent := said.persona_id or session.persona_id) != session.persona_id:
+        await _require_persona(gateway, caller, agent)
+    task_id = session.task_id(session.turn + 1)
+    goal = Goal(task_id, said.content, agent, session.id, subject=caller.name, stream=True)
     return await goals.submit_one(gateway, caller, goal)
 
 

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from remit.client.transcript import Transcript
 from remit.client.views import Status, StreamItem
 from remit.clock import now
 from remit.codec import Codec
@@ -100,11 +99,6 @@ async def follow(
         finally:
             if not resting.cancel() and not resting.cancelled():
                 resting.exception()  # Or asyncio reports a failure that nobody is left to hear of.
-
-
-def own_text(task_id: str, item: StreamItem, transcript: Transcript) -> str:
-    """What the item adds to the task's answer, to which its descendants add nothing."""
-    return transcript.add(item.event) if item.event and item.event.task_id == task_id else ""
 
 
 async def _start(

@@ -73,21 +73,26 @@ class Connection:
                 standing = {"state": session.state, "turn": session.turn}
                 await send(session_id, {"type": "session_resumed", **standing})
                 self._answer(session_id, follower)
-            case messages.Message(session_id, content, persona_id):
-                if self._is_answering(session_id):
-                    raise sessions.busy()
-                session = await self._resume(session_id)
-                follower = self._follower(session, Mark.parse("", session))
-                if session.unfinished:  # The client is back, and is owed that answer first.
-                    self._answer(session_id, follower)
-                await follower.send(content, persona_id)
-                self._answer(session_id, follower)
-            case messages.HumanResponse(session_id=session_id):
-                session = await self._resume(session_id)
-                if session.unfinished and not self._is_answering(session_id):
-                    at = await answers.present(gateway, caller, session)
-                    self._answer(session_id, self._follower(session, at))
-                await sessions.respond(gateway, caller, session.requests, message)
+            case messages.Message():
+                await self._say(message.session_id, message)
+            case messages.HumanResponse():
+                await self._respond(message.session_id, message)
+
+    async def _say(self, session_id: str, said: sessions.Message) -> None:
+        if self._is_answering(session_id):
+            raise sessions.busy()
+        session = await self._resume(session_id)
+        if session.unfinished:  # The client is back, and is owed that answer first.
+            self._answer(session_id, self._follower(session, Mark.parse("", session)))
+        turn = await Follower.of_new_turn(self._gateway, self._caller, session, said, stays=True)
+        self._answer(session_id, turn)
+
+    async def _respond(self, session_id: str, said: sessions.Response) -> None:
+        session = await self._resume(session_id)
+        if session.unfinished and not self._is_answering(session_id):
+            at = await answers.present(self._gateway, self._caller, session)
+            self._answer(session_id, self._follower(session, at))
+        await sessions.respond(self._gateway, self._caller, session.requests, said)
 
     async def _resume(self, session_id: str) -> Session:
         if session_id not in self._sessions:

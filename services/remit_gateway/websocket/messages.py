@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from remit_gateway.operations.sessions import Response
+from remit_gateway.operations import sessions
 from remit_gateway.problems import invalid
 
 
@@ -25,13 +25,11 @@ class CloseSession(Struct, tag="close_session"):
     session_id: str
 
 
-class Message(Struct, tag="message"):
+class Message(sessions.Message, tag="message"):
     session_id: str
-    content: str
-    persona_id: str = ""
 
 
-class HumanResponse(Response, tag="human_response"):
+class HumanResponse(sessions.Response, tag="human_response"):
     session_id: str
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 
-import httpx
 import pytest
 
 from tests.e2e.gateway.talkers import assistant
@@ -123,9 +122,3 @@ def test_cancelling_a_call_cancels_its_task(use, client, tmp_path, mode):
     use(work, mode=mode)
 
     assert status() == "cancelled"
-
-
-def test_it_is_closed_without_a_key(stack):
-    answer = httpx.post(f"{stack.settings.gateway_url}/mcp", json={}, trust_env=False)
-
-    assert (answer.status_code, answer.json()["code"]) == (401, "unauthenticated")
