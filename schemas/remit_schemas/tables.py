@@ -199,7 +199,7 @@ class Position(Record, frozen=True):
     lineage: Annotated[str, "Changes when checkpoints are begun afresh."]
     checksum: Annotated[int, "The sum of the CRC-32 of the key of each of its other parts."]
     offset: Annotated[int, "Where its tail begins in the event topic."]
-    read: Annotated[dict[str, int], "The next offset of each input."]
+    read: Annotated[dict[str, int], "What is taken of each input, named as in an entry's read."]
 
 
 class ApiKey(Record, frozen=True):

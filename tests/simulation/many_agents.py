@@ -26,8 +26,18 @@ class Tally(State):
     log: Annotated[list[str], operator.add] = []
 
 
+def this_turns(state):
+    """In a thread, the log goes on from the last task's."""
+    return state.log[-1 - state.log[::-1].index("begin None") :]
+
+
 flow = Workflow(
-    "flow", Tally, input="plan", output="log", tools=[pay, wire, look, ship], delegates=[worker]
+    "flow",
+    Tally,
+    input="plan",
+    output=this_turns,
+    tools=[pay, wire, look, ship],
+    delegates=[worker],
 )
 
 

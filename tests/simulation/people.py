@@ -34,8 +34,20 @@ class People:
         self.fleets = FleetPeople(sim)
 
     def act(self):
-        actions = [self.submit, self.decide, self.control, self.repeat, self.blunder, self.erase]
+        actions = [
+            self.submit_burst,
+            self.decide,
+            self.control,
+            self.repeat,
+            self.blunder,
+            self.erase,
+        ]
         self.random.choices([*actions, self.fleets.act], weights=[8, 8, 1.5, 2, 0.5, 0.5, 2])[0]()
+
+    def submit_burst(self):
+        """A backlog, in which lanes overtake each other."""
+        for _ in range(self.random.choice([1, 1, 1, 6])):
+            self.submit()
 
     def submit(self):
         if len(self.goals) < len(self.ids):

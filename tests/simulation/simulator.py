@@ -63,6 +63,9 @@ class Simulation:
             random.choice([50, 500, 9000]),
             random.choice([7, 999]),
             0,
+            new_at_once=random.choice([1, 250]),
+            read_ahead=random.choice([4, 100]),
+            read_ahead_bytes=random.choice([6000, 10**8]),
         )
         self.stack, self.services = self._fresh_stack(random.choice([1, 2, 2, 3]))
         self.promises = Promises(self.stack)
