@@ -10,11 +10,11 @@ class Inquiry(Record, frozen=True):
 
     inquiry_id: str
     expires_at: Annotated[Timestamp, "Nobody waits after this, so it is not begun later."]
-    body: bytes
+    content: bytes
 
 
 class Answer(Record, frozen=True):
     """The outcome of an inquiry, or a sign that work on it goes on."""
 
     inquiry_id: str
-    body: Annotated[bytes, "Empty: there is no outcome yet."] = b""
+    content: Annotated[bytes, "Empty: there is no outcome yet."]

@@ -5,7 +5,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, get_args
 
-from remit_schemas import audit, documents, fleets, messages, public, tables
+from remit_schemas import audit, documents, fleets, inquiries, messages, public, tables
 from remit_schemas.events import (
     Entry,
     approvals,
@@ -223,8 +223,19 @@ MEMORY_ORDERS = _messages("memory.orders", "policy > memory", messages.Order, me
 MEMORY_ERASURES = _messages("memory.erasures", "executor memory admin > memory", messages.Erase)
 MEMORY_DOCUMENTS = _messages("memory.documents", "admin > memory", documents.Ingest)
 
+INQUIRIES = _topic(
+    "admin.inquiries", Kind.OUTPUT, inquiries.Inquiry, "gateway > admin", HOUR, broadcast=True
+)
+ANSWERS = _topic(
+    "admin.answers", Kind.OUTPUT, inquiries.Answer, "admin > gateway", HOUR, broadcast=True
+)
+
 POLICIES = _topic(
-    "policies", Kind.LOG, tables.PolicyChange, "admin > policy executor audit", broadcast=True
+    "policies",
+    Kind.LOG,
+    tables.PolicyChange,
+    "admin > policy executor audit gateway",
+    broadcast=True,
 )
 CATALOG = _table("tools.catalog", tables.ToolSpec, "tools > policy executor gateway")
 DEFINITIONS = _table("definitions", tables.AgentDefinition, "executor > executor gateway slo")

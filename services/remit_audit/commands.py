@@ -1,29 +1,30 @@
-"""`remit audit`. It reads Kafka itself, so that a proof rests on no other process of Remit's."""
+"""`remit audit`. Seals are checked here, so that a proof rests on no other process of Remit's."""
 
 import csv
 import json
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from remit.cli.options import Json, instant, open_log, pairs
+from remit.cli.options import Json, Scopes, connect, instant, pairs
 from remit.cli.text import cell, moment, one_line, print_json, print_table
 from remit.errors import RemitError
 
 if TYPE_CHECKING:
-    from remit_audit.query import Finding
-    from remit_audit.verify import Report
+    from remit.client.oversight import Finding, Verified
+    from remit.entries import Reader
 
 T = TypeVar("T")
 
 commands = typer.Typer(help="Verify, export and search the log.", no_args_is_help=True)
 
-_TABLE_ROWS = 100
+_TABLE_ROWS, _PAGE = 100, 1000
 
 
 @commands.command()
@@ -40,31 +41,53 @@ def verify(
         list[Path] | None,
         typer.Option("--seals", exists=True, dir_okay=False, help="From `seals`, kept elsewhere."),
     ] = None,
+    on_trust: Annotated[
+        bool, typer.Option("--on-trust", help="Have the stack check itself, and take its word.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Check the log against its seals, or a bundle. Exits with 1, naming the place, on a fault."""
-    from remit_audit.verify import verify
+    from remit.client import oversight_verbs as verbs
+    from remit.settings import Settings
+    from remit_audit.verify import trusted_keys, verify
     from remit_schemas.events.audit import Sealed
 
-    trusted = _trusted(public_keys)
-    if bundle:
-        if kept:
-            raise RemitError("--seals applies to the log. Leave it out to verify a bundle.")
-        return _verify_bundle(bundle, trusted, as_json)
-    seals = [seal for path in kept or () for seal in _read(path, list[Sealed], "seals")]
-    report = verify(open_log(), trusted, seals)
-    if as_json:
-        lists = {n: [each._asdict() for each in vars(report)[n]] for n in ("faults", "unsealed")}
-        print_json({"ok": not report.faults} | vars(report) | lists)
+    if on_trust:
+        if bundle or kept or public_keys:
+            raise RemitError("--on-trust uses the stack's own keys and seals. Give no others.")
+        report = connect().perform(verbs.verify())
     else:
-        _print_report(report)
+        trusted = trusted_keys(",".join(public_keys or ()) or Settings.load().seal_public_keys)
+        if bundle:
+            if kept:
+                raise RemitError("--seals applies to the log. Leave it out to verify a bundle.")
+            return _verify_bundle(bundle, trusted, as_json)
+        seals = [seal for path in kept or () for seal in _read(path, list[Sealed], "seals")]
+        report = verify(_open_log(), trusted, seals).view()
+    print_json(report) if as_json else _print_report(report)
     raise typer.Exit(1 if report.faults else 0)
 
 
-def _print_report(report: "Report") -> None:
+def _open_log() -> "Reader":
+    """Kafka itself where its address is known, or else as the gateway hands it on."""
+    from remit.deploy import open_reader
+    from remit.log.admin import check_topics
+    from remit.log.kafka import KafkaLog
+    from remit.settings import Settings
+    from remit_audit.relayed import reader_through
+
+    if not (settings := Settings.load()).bootstrap_servers:
+        return reader_through(connect())
+    check_topics(KafkaLog(settings).admin, settings, "audit")
+    return open_reader(settings)
+
+
+def _print_report(report: "Verified") -> None:
+    from msgspec.structs import astuple
+
     from remit_audit.seals import SEALS
 
-    for topic, partition, number, offset, problem in report.faults:
+    for topic, partition, number, offset, problem in map(astuple, report.faults):
         what = f"{'seal' if topic == SEALS.name else 'record'} {number}"
         at = "" if offset is None else f" (offset {offset})"
         print(one_line(f"FAULT in {topic}, partition {partition}, {what}{at}: {problem}"))
@@ -73,7 +96,7 @@ def _print_report(report: "Report") -> None:
     else:
         last = f" The last was made at {moment(report.sealed_at)}." if report.seals else ""
         print(f"Verified {report.records:,} records under {report.seals:,} seals.{last}")
-    for topic, partition, count in report.unsealed:
+    for topic, partition, count in map(astuple, report.unsealed):
         print(f"Not sealed yet: the last {count:,} of {topic}, partition {partition}.")
 
 
@@ -91,19 +114,6 @@ def _verify_bundle(path: Path, trusted: set[bytes], as_json: bool) -> None:
     return print(f"Verified {len(events):,} events of task {one_line(bundle.task_id)}, {rest}.")
 
 
-def _trusted(given: list[str] | None) -> set[bytes]:
-    from remit.settings import Settings
-    from remit.vault import key_bytes
-
-    texts = given or Settings.load().seal_public_keys.replace(",", " ").split()
-    if not texts:
-        raise RemitError(
-            "No key is trusted. Give the audit service's public key with --public-key, or in "
-            "REMIT_SEAL_PUBLIC_KEYS. Its operator has it from `remit audit key`."
-        )
-    return {key_bytes(text, "A public key", "`remit audit key` prints it.") for text in texts}
-
-
 def _read(path: Path, kind: type[T], command: str) -> T:
     import msgspec
 
@@ -118,7 +128,7 @@ def seals(as_json: Json = True) -> None:
     """Print each partition's newest seal as JSON, to keep where Kafka's operators cannot reach."""
     from remit_audit.seals import read_seals
 
-    reader = open_log()
+    reader = _open_log()
     chains = (read_seals(reader, partition) for partition in range(reader.log.partitions))
     print_json([seal for chain in chains for seal in deque(chain, maxlen=1)])
 
@@ -139,15 +149,15 @@ def export(
     import msgspec
 
     from remit.cli.text import write_private
-    from remit_audit.bundle import export
+    from remit.client import oversight_verbs as verbs
 
-    bundle = export(open_log(), task, content)
+    bundle = connect().perform(verbs.bundle(task, content=content))
     path = output or Path(f"{quote(task, safe='')[:200]}.bundle.json")
     write_private(path, msgspec.json.encode(bundle))
     if as_json:
-        return print_json({"path": str(path), "records": len(bundle.records)})
-    note = "It holds the task's content." if bundle.keys else "It holds facts, and no content."
-    return print(f"Wrote {len(bundle.records):,} records to {path}. {note}")
+        return print_json({"path": str(path), "records": len(bundle["records"])})
+    note = "It holds the task's content." if bundle["keys"] else "It holds facts, and no content."
+    return print(f"Wrote {len(bundle['records']):,} records to {path}. {note}")
 
 
 @commands.command()
@@ -172,7 +182,8 @@ def rotate_key(as_json: Json = False) -> None:
 
 @commands.command()
 def query(
-    scope: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE")] = None,
+    scope: Scopes = None,
+    task: str = "",
     agent: str = "",
     tool: str = "",
     person: Annotated[str, typer.Option(help="Who asked for the task, or acted on it.")] = "",
@@ -185,39 +196,57 @@ def query(
     as_json: Json = False,
 ) -> None:
     """Find verdicts, decisions, calls and outcomes."""
-    from remit_audit.query import Query, search
-
     if as_csv and as_json:
         raise RemitError("Give one of --csv and --json.")
     given = {"since": since, "until": until}
     times = {name: instant(f"--{name}", text) for name, text in given.items() if text}
-    wanted = Query(pairs("--scope", scope), agent, tool, person, **times)
-    found: Iterable[Finding] = search(open_log(), wanted)
-    if limit := _TABLE_ROWS if limit is None and not (as_csv or as_json) else limit:
-        found = deque(found, maxlen=limit)
+    wanted = {"task_id": task, "agent": agent, "tool": tool, "person": person, **times}
+    limit = _TABLE_ROWS if limit is None and not (as_csv or as_json) else limit
+    found: Iterable[Finding] = _search(limit or 0, scope=pairs("--scope", scope), **wanted)
+    if limit:
+        found = reversed(list(islice(found, limit)))
     (_print_csv if as_csv else _print_array if as_json else _print_table)(found)
 
 
+def _search(limit: int, **filters: Any) -> Iterator["Finding"]:
+    """Newest first with a limit. Without one, oldest first, so that nothing need be kept."""
+    from remit.client import oversight_verbs as verbs
+
+    client, cursor = connect(), None
+    filters |= {"order": "newest" if limit else "oldest", "limit": min(limit or _PAGE, _PAGE)}
+    while True:
+        page = client.perform(verbs.findings(cursor, **filters))
+        yield from page.items
+        if (cursor := page.cursor) is None:
+            return
+
+
 def _print_array(found: Iterable["Finding"]) -> None:
+    from msgspec.structs import asdict
+
     print("[", end="")
     for index, each in enumerate(found):
-        print("," if index else "", json.dumps(each._asdict()), sep="\n", end="")
+        print("," if index else "", json.dumps(asdict(each)), sep="\n", end="")
     print("\n]")
 
 
 def _print_csv(found: Iterable["Finding"]) -> None:
-    from remit_audit.query import Finding
+    from msgspec.structs import asdict
+
+    from remit.client.oversight import Finding
 
     writer = csv.writer(sys.stdout)
-    writer.writerow(Finding._fields)
+    writer.writerow(Finding.__struct_fields__)
     for each in found:
         at = datetime.fromtimestamp(each.at / 1000, UTC).isoformat(timespec="milliseconds")
         lists = {"people": ", ".join(each.people), "scope": json.dumps(each.scope)}
-        writer.writerow(map(cell, (each._asdict() | lists | {"at": at}).values()))
+        writer.writerow(map(cell, (asdict(each) | lists | {"at": at}).values()))
 
 
 def _print_table(found: Iterable["Finding"]) -> None:
-    rows = [(moment(each.at), *each[1:7], ", ".join(each.people)) for each in found]
+    from msgspec.structs import astuple
+
+    rows = [(moment(each.at), *astuple(each)[1:7], ", ".join(each.people)) for each in found]
     heads = ["WHEN", "KIND", "TASK", "AGENT", "TOOL", "OUTCOME", "DETAIL", "BY"]
     print_table(heads, rows, "Nothing matches.")
     if len(rows) == _TABLE_ROWS:

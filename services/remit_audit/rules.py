@@ -9,10 +9,11 @@ from typing import Any
 
 import msgspec
 
+from remit.bi_rows import rows_of
 from remit.codec import schema_id_of
 from remit.runtime.service import Agenda, Closing, Context, Decisions, Observed, Publish, State
 from remit.signing import Signer
-from remit_audit import merkle, rows, seals
+from remit_audit import merkle, seals
 from remit_schemas import topics
 from remit_schemas.events.audit import Sealed, Span
 
@@ -42,7 +43,7 @@ def decide(chain: Chain, message: Any, ctx: Ctx) -> Decisions:
         record, entry, schema = message
         unsealed.leaves[record.topic].append(merkle.leaf(record.key, record.headers, record.value))
         unsealed.schemas[schema_id_of(record.value or b"")] = schema
-        for topic, row in rows.rows_of(record, entry) if entry else ():
+        for topic, row in rows_of(record, entry) if entry else ():
             # Whoever waits for rows waits for a whole task's, and its own row is the last.
             yield Publish(topic, row.task_id or "", row, can_wait=topic is not topics.TASK_ROWS)
     elif isinstance(message, Closing):

@@ -5,32 +5,19 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
 
 from fastavro.schema import to_parsing_canonical_form
 
+from remit.client.oversight import LogFault, Unsealed, Verified
 from remit.codec import Undecodable
 from remit.entries import Reader
+from remit.errors import RemitError
 from remit.log import Stored
 from remit.signing import as_text
+from remit.vault import key_bytes
 from remit_audit import merkle, seals
 from remit_audit.seals import MARK_BYTES, SEALS
 from remit_schemas.events.audit import Sealed, Span
-
-
-class Fault(NamedTuple):
-    topic: str
-    partition: int
-    number: int
-    """Of the record among its partition's committed ones, or of the seal. Both count from 0."""
-    offset: int | None
-    problem: str
-
-
-class Tail(NamedTuple):
-    topic: str
-    partition: int
-    records: int
 
 
 @dataclass
@@ -38,8 +25,20 @@ class Report:
     seals: int = 0
     records: int = 0
     sealed_at: int | None = None
-    faults: list[Fault] = field(default_factory=list)
-    unsealed: list[Tail] = field(default_factory=list)
+    faults: list[LogFault] = field(default_factory=list)
+    unsealed: list[Unsealed] = field(default_factory=list)
+
+    def view(self) -> Verified:
+        return Verified(not self.faults, **vars(self))
+
+
+def trusted_keys(listed: str) -> set[bytes]:
+    if not (texts := listed.replace(",", " ").split()):
+        raise RemitError(
+            "No key is trusted. Give the audit service's public key with --public-key, or in "
+            "REMIT_SEAL_PUBLIC_KEYS. Its operator has it from `remit audit key`."
+        )
+    return {key_bytes(text, "A public key", "`remit audit key` prints it.") for text in texts}
 
 
 def verify(reader: Reader, trusted: Collection[bytes], kept: Sequence[Sealed] = ()) -> Report:
@@ -73,7 +72,7 @@ def _verify_partition(reader: Reader, chain: "_Chain", report: Report) -> None:
                         report.records += seals.size(span)
         for topic, records in logs.items() if chain.is_whole else ():
             if count := sum(1 for _ in records):
-                report.unsealed.append(Tail(topic, partition, count))
+                report.unsealed.append(Unsealed(topic, partition, count))
 
 
 class _Chain:
@@ -123,11 +122,11 @@ class _Chain:
         return ""
 
     def _fail(self, number: int, problem: str) -> None:
-        self._report.faults.append(Fault(SEALS.name, self.partition, number, None, problem))
+        self._report.faults.append(LogFault(SEALS.name, self.partition, number, None, problem))
         self.is_whole = False
 
 
-def _check(span: Span, partition: int, log: Iterator[Stored]) -> Fault | None:
+def _check(span: Span, partition: int, log: Iterator[Stored]) -> LogFault | None:
     size = seals.size(span)
     hashed = [(merkle.leaf(r.key, r.headers, r.value), r.offset) for r in islice(log, size)]
     if len(hashed) == size and merkle.root([leaf for leaf, _ in hashed]) == span.root:
@@ -136,15 +135,15 @@ def _check(span: Span, partition: int, log: Iterator[Stored]) -> Fault | None:
     for index, (leaf, offset) in enumerate(hashed):
         if not span.marks.startswith(leaf[:MARK_BYTES], index * MARK_BYTES):
             problem = "It is not what was sealed: a record was changed, removed, added or moved."
-            return Fault(span.topic, partition, first + index, offset, problem)
+            return LogFault(span.topic, partition, first + index, offset, problem)
     if len(hashed) < size:
         problem = "It was sealed, and the partition now ends before it."
-        return Fault(span.topic, partition, first + len(hashed), None, problem)
+        return LogFault(span.topic, partition, first + len(hashed), None, problem)
     problem = f"One of the {size:,} records from here on was changed."
-    return Fault(span.topic, partition, first, hashed[0][1], problem)
+    return LogFault(span.topic, partition, first, hashed[0][1], problem)
 
 
-def _changed_schemas(reader: Reader, seal: Sealed) -> Iterator[Fault]:
+def _changed_schemas(reader: Reader, seal: Sealed) -> Iterator[LogFault]:
     """The same bytes would say something else under another schema."""
     for number, text in seal.schemas.items():
         try:
@@ -153,4 +152,4 @@ def _changed_schemas(reader: Reader, seal: Sealed) -> Iterator[Fault]:
             now = '"null"'
         if len({to_parsing_canonical_form(json.loads(each)) for each in (now, text)}) > 1:
             problem = f"The registry no longer has schema {number} as this seal recorded it."
-            yield Fault(SEALS.name, seal.partition, seal.number, None, problem)
+            yield LogFault(SEALS.name, seal.partition, seal.number, None, problem)

@@ -21,7 +21,7 @@ from remit_gateway.model.database import Database
 from remit_gateway.model.follower import Follower
 from remit_gateway.model.queries import Queries
 from remit_gateway.problems import Refused, too_large
-from remit_gateway.registry import Latest
+from remit_gateway.registry import Latest, Published
 from remit_schemas import topics
 from remit_schemas.record import Record
 from remit_schemas.tables import AgentDefinition, ToolSpec
@@ -38,7 +38,8 @@ class Gateway:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.codec = Codec(HttpRegistry(settings.require("schema_registry_url")))
+        self.schemas = HttpRegistry(settings.require("schema_registry_url"))
+        self.codec = Codec(self.schemas)
         self.vault = Vault(settings.require("master_key"))
         self.database = Database(settings.require("database_url"))
         self.queries = Queries(self.database)
@@ -47,7 +48,9 @@ class Gateway:
         self.history = History(self.kafka, self.codec, self.vault, self.queries)
         self.agents = Latest[AgentDefinition](topics.DEFINITIONS, self.codec)
         self.tools = Latest[ToolSpec](topics.CATALOG, self.codec)
+        self.policies = Published(self.codec)
         tables = {
+            topics.POLICIES: self.policies.apply,
             topics.API_KEYS: self.keyring.apply,
             topics.DEFINITIONS: self.agents.apply,
             topics.CATALOG: self.tools.apply,

@@ -21,7 +21,9 @@ from remit_gateway.problems import unavailable
 from remit_schemas.topics import MAX_RECORD_BYTES, MIB, Topic
 
 _PATIENCE = 10
-_LATEST = -1
+_LATEST, _EARLIEST = -1, -2
+_ABORTED = 5
+"""Where a fetch's answer lists aborted transactions, by producer and first offset."""
 _WINDOW = 128 << 10
 
 
@@ -117,6 +119,30 @@ class Kafka:
             if record.offset >= start.offset
         )
         return records, batches[-1].next_offset if batches else start.offset
+
+    async def committed(
+        self, place: Place, start: int, end: int, size: int = _WINDOW
+    ) -> tuple[list[Any], int]:
+        """Some committed records of that span, and the offset up to which they are all."""
+        answers = await self._ask(
+            {place: (start, size)}, lambda topics: FetchRequest(0, 0, 16 * MIB, 1, topics)
+        )
+        if (answer := answers[place])[1]:  # The log begins later, or ends sooner.
+            first = (await self.offsets_at({place: _EARLIEST}, committed=True))[place]
+            return [], min(first, end) if first > start else end
+        aborted = deque(sorted(answer[_ABORTED] or (), key=lambda each: each[1]))
+        records, aborting, after = [], set(), end
+        for batch in _batches(answer[-1]):
+            after = min(end, batch.next_offset)
+            while aborted and aborted[0][1] <= batch.base_offset:
+                aborting.add(aborted.popleft()[0])
+            if batch.is_control_batch:
+                aborting.discard(batch.producer_id)
+            elif not (batch.is_transactional and batch.producer_id in aborting):
+                records += [record for record in batch if start <= record.offset < end]
+            if after == end:
+                break
+        return records, after
 
     async def at(self, positions: Iterable[Position]) -> AsyncIterator[Stored]:
         """Committed records, in order within each partition. Those that are gone are left out."""

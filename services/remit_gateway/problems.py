@@ -13,6 +13,13 @@ def invalid(detail: str, remedy: str = "Correct it as /openapi.json describes.")
     return Refused(400, "invalid_request", detail, remedy)
 
 
+def refused(message: str, status: int = 400) -> Refused:
+    """Of a `RemitError`, whose last sentence is its remedy."""
+    cause, stop, remedy = message.rpartition(". ")
+    parts = (f"{cause}.", remedy) if stop else (message, "Correct that, and ask again.")
+    return Refused(status, "refused" if status == 400 else "internal", *parts)
+
+
 def unauthenticated(detail: str, remedy: str) -> Refused:
     return Refused(401, "unauthenticated", detail, remedy)
 

@@ -1,12 +1,13 @@
-"""The agents and tools that were deployed, held in memory as the broadcast tables have them."""
+"""The agents, tools and policies, held in memory as the broadcast tables have them."""
 
 from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 from remit.codec import Codec
+from remit.policy_ledger import Ledger
 from remit_gateway.model.rows import Fetched
 from remit_schemas.tables import AgentDefinition, ToolSpec
-from remit_schemas.topics import Topic
+from remit_schemas.topics import POLICIES, Topic
 
 T = TypeVar("T", AgentDefinition, ToolSpec)
 
@@ -29,3 +30,14 @@ class Latest(Generic[T]):
             else:
                 found = self._codec.decode(self._topic, record.value)
                 self.by_name[found.name] = self.by_key[key] = found
+
+
+class Published:
+    def __init__(self, codec: Codec) -> None:
+        self._codec, self.ledger, self._seen = codec, Ledger(), -1
+
+    def apply(self, records: Iterable[Fetched]) -> None:
+        for record in records:
+            if record.offset > self._seen:  # The topic is read again after an outage.
+                self.ledger.apply(self._codec.decode(POLICIES, record.value))
+                self._seen = record.offset

@@ -51,7 +51,6 @@ class Tokens:
                 issuer=settings.oidc_issuer,
                 leeway=_SKEW,
             )
-        # A key of another kind than the token's algorithm is a TypeError.
         except (jwt.PyJWTError, TypeError, ValueError, OverflowError) as error:
             raise self._refused(str(error)[:200].rstrip(".")) from None
         roles = _claim(claims, settings.oidc_roles_claim)
@@ -74,7 +73,7 @@ class Tokens:
         remedy = f"Get a new one from {issuer}, for the audience {audience!r}."
         return unauthenticated(f"The token cannot be used: {cause}.", remedy)
 
-    async def _key(self, key_id: str | None) -> Any:
+    async def _key(self, key_id: str | None) -> jwt.PyJWK:
         """A key that is at hand serves while fresh ones are fetched. An unknown one may be new."""
         if self._find(key_id) is None:
             await asyncio.shield(self._refresh())
@@ -86,9 +85,9 @@ class Tokens:
             raise unavailable(f"The keys of {self._settings.oidc_issuer} cannot be fetched.")
         raise self._refused("Its issuer publishes no key of that id")
 
-    def _find(self, key_id: str | None) -> Any:
+    def _find(self, key_id: str | None) -> jwt.PyJWK | None:
         usable = self._keys if self._clock() - self._fetched < _USABLE else []
-        found = [key.key for key in usable if key_id in (None, key.key_id)]
+        found = [key for key in usable if key_id in (None, key.key_id)]
         return found[0] if found and (key_id or len(found) == 1) else None
 
     def _refresh(self) -> "asyncio.Task[None]":

@@ -1,26 +1,21 @@
-"""`remit memory`. Writes go through the memory service's log; reads go to its index."""
+"""`remit memory`. Files are read here, and their passages go to the gateway."""
 
-import getpass
 import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from remit.cli.options import Json, Person, open_log, pairs
-from remit.cli.text import moment, one_line, print_json, print_table, safe
+from remit.cli.options import Json, Person, Scopes, Wait, connect, pairs
+from remit.cli.text import moment, one_line, print_json, print_table, safe, scope_words
 from remit.errors import RemitError
 
 if TYPE_CHECKING:
-    from remit_memory.curator import Curator, Outcome
-    from remit_memory.index import Scope
+    from remit.client.oversight import Ingested
+    from remit_schemas.documents import Document
 
 commands = typer.Typer(help="Ingest, search and forget documents.", no_args_is_help=True)
-
-Scopes = Annotated[
-    list[str] | None, typer.Option("--scope", metavar="NAME=VALUE", help="May be repeated.")
-]
-Wait = Annotated[float, typer.Option(min=0, help="Seconds to wait without progress.")]
 
 
 @commands.command()
@@ -38,8 +33,9 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Make documents searchable for goals with this scope. One of the same name is replaced."""
-    from remit.documents import files
-    from remit_memory.curator import Outcome
+    from remit.client import oversight_verbs as verbs
+    from remit.client.oversight import Ingested, Ingestion, NewDocument
+    from remit.documents import files, sending
 
     if name and (len(paths) > 1 or paths[0].is_dir()):
         raise RemitError("--name names one file. Give one, or leave it out.")
@@ -49,13 +45,30 @@ def ingest(
     for given in paths:
         for found, path in files.find(given):
             if path != given and path.suffix.lower() not in kinds:
-                skipped.append(Outcome(found, "skipped", error="Not a kind of file that is read."))
+                skipped.append(Ingested(found, "skipped", error="Not a kind of file that is read."))
             elif (first := chosen.setdefault(files.name_of(name) or found, path)) != path:
                 raise RemitError(f"{first} and {path} would both be {found!r}. Use --name.")
     if not chosen:
         raise RemitError(f"There is no document there. Folders are read for {', '.join(kinds)}.")
-    outcomes = _curator(person, wait).ingest(chosen, pairs("--scope", scope), subject, encoding)
-    _report(outcomes + skipped, as_json)
+    client, wanted = connect(person), pairs("--scope", scope)
+    outcomes: list[Ingested] = []
+    for batch in sending.batches(_read(chosen, encoding, outcomes), lambda document: document):
+        sent = [NewDocument(d.name, None, d.passages, d.media_type, d.media) for d in batch]
+        outcomes += client.perform(verbs.ingest(Ingestion(sent, wanted, subject, wait)))
+    _report(sorted(outcomes) + skipped, as_json)
+
+
+def _read(
+    paths: Mapping[str, Path], encoding: str, failed: "list[Ingested]"
+) -> "Iterator[Document]":
+    from remit.client.oversight import Ingested
+    from remit.documents import files
+
+    for name, path in paths.items():
+        try:
+            yield files.read(name, path, encoding)
+        except RemitError as error:
+            failed.append(Ingested(name, "failed", error=str(error)))
 
 
 @commands.command()
@@ -67,23 +80,25 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Erase documents of exactly this scope, with their keys. A name that ends in / is a folder."""
-    forgotten = _curator(person, wait).forget(names, pairs("--scope", scope))
+    from remit.client import oversight_verbs as verbs
+    from remit.client.oversight import Forgetting
+
+    asked = Forgetting(names, pairs("--scope", scope), wait)
+    forgotten = connect(person).perform(verbs.forget(asked))
     print_json({"forgotten": forgotten}) if as_json else print(f"Forgot {len(forgotten):,}.")
 
 
 @commands.command("list")
 def list_documents(scope: Scopes = None, as_json: Json = False) -> None:
     """The documents, or those whose scope has these pairs."""
-    wanted = pairs("--scope", scope).items()
-    found = [version for version in _curator().current() if wanted <= version.scope.items()]
-    found.sort(key=lambda version: version.name)
+    from remit.client import oversight_verbs as verbs
+
+    found = connect().perform(verbs.documents(pairs("--scope", scope)))
     if as_json:
-        fields = "name", "scope", "passages", "model"
-        rows = [{name: getattr(v, name) for name in fields} | {"ingested_at": v.at} for v in found]
-        return print_json(rows)
+        return print_json(found)
     return print_table(
         ("NAME", "SCOPE", "PASSAGES", "MODEL", "INGESTED"),
-        ((v.name, _words(v.scope), v.passages, v.model, moment(v.at)) for v in found),
+        ((v.name, scope_words(v.scope), v.passages, v.model, moment(v.ingested_at)) for v in found),
         "There are no documents. Add some with `remit memory ingest`.",
     )
 
@@ -96,45 +111,33 @@ def search(
     as_json: Json = False,
 ) -> None:
     """What `search_documents` gives a goal with this scope."""
+    from remit.client import oversight_verbs as verbs
+    from remit.client.oversight import Search
     from remit.limits import storable
-    from remit_memory.library import citation
 
     if not query.strip():
         raise RemitError("The query is empty. Give words to search for.")
-    hits = _curator().search(pairs("--scope", scope), storable(query), limit)
+    asked = Search(storable(query), pairs("--scope", scope), limit)
+    hits = connect().perform(verbs.search_documents(asked))
     if as_json:
-        places = ({"heading": h.passage.heading, "page": h.passage.page or None} for h in hits)
-        return print_json(
-            [
-                {"citation": citation(hit), "text": hit.passage.text, "document": hit.document} | at
-                for hit, at in zip(hits, places, strict=True)
-            ]
-        )
+        return print_json(hits)
     for hit in hits:
-        print(one_line(citation(hit)), *safe(hit.passage.text).split("\n"), sep="\n    ")
+        print(one_line(hit.citation), *safe(hit.text).split("\n"), sep="\n    ")
     return None if hits else print("This scope has no documents. See `remit memory list`.")
 
 
 @commands.command()
 def reindex(wait: Wait = 600, person: Person = None, as_json: Json = False) -> None:
     """Embed the documents again, from the log, with the memory service's present model."""
-    _report(_curator(person, wait).reindex(), as_json)
+    from remit.client import oversight_verbs as verbs
+    from remit.client.oversight import Reindexing
+
+    _report(connect(person).perform(verbs.reindex(Reindexing(wait))), as_json)
 
 
-def _curator(person: str | None = None, wait: float = 0) -> "Curator":
-    from remit.settings import Settings
-    from remit_memory.curator import Curator
-
-    return Curator(Settings.load(), open_log(), person or getpass.getuser(), wait)
-
-
-def _words(scope: "Scope") -> str:
-    return ",".join(f"{name}={value}" for name, value in scope.items())
-
-
-def _report(outcomes: "list[Outcome]", as_json: bool) -> None:
+def _report(outcomes: "list[Ingested]", as_json: bool) -> None:
     if as_json:
-        print_json([outcome._asdict() for outcome in outcomes])
+        print_json(outcomes)
     else:
         rows = ((each.name, each.status, each.passages or None) for each in outcomes)
         print_table(("NAME", "STATUS", "PASSAGES"), rows, "There are no documents.")

@@ -1,74 +1,71 @@
-"""What `remit memory` does: it sends orders to the memory service, and follows its log."""
+"""Looks after the documents: it sends orders to the memory service, and follows its log."""
 
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
+from functools import cache
 
+from msgspec import structs
+
+from remit.admin import Visit
+from remit.client.oversight import Ingested
 from remit.documents import files, sending
-from remit.entries import Reader, events_of
+from remit.entries import events_of
 from remit.errors import RemitError
 from remit.log.kafka import KafkaLog
-from remit.settings import Settings
 from remit_memory import embedding, history
 from remit_memory.index import Hit, Scope, Version
+from remit_memory.library import Library
 from remit_memory.service import open_library
 from remit_schemas import topics
-from remit_schemas.documents import DOCUMENT_STREAM, Ingest
+from remit_schemas.documents import DOCUMENT_STREAM, Document, Ingest
 from remit_schemas.events import memory as events
 from remit_schemas.record import About
 
 _LOG = topics.EVENTS["memory"]
-_BATCH_BYTES = 8 * topics.MIB
-
-
-class Outcome(NamedTuple):
-    name: str
-    status: str
-    passages: int = 0
-    error: str | None = None
+# Connections and models are kept from one inquiry to the next.
+_libraries: dict[tuple[str, ...], Library] = {}
+_opening, _embedder = threading.Lock(), cache(embedding.embedder)
 
 
 class Curator:
-    def __init__(self, settings: Settings, reader: Reader, by: str, wait: float) -> None:
-        self._reader, self._by, self._wait = reader, by, wait
-        self._model, self._library = settings.embedding_model, open_library(settings, reader)
+    def __init__(self, visit: Visit, wait: float = 0) -> None:
+        self._reader, self._by, self._wait = visit.reader, visit.by, wait
+        self._model, self._bound = visit.settings.embedding_model, visit.scope
+        names = self._model, visit.settings.rerank_model, visit.settings.memory_backend
+        with _opening:
+            if names not in _libraries:
+                _libraries[names] = open_library(visit.settings, visit.reader)
+        self._library = _libraries[names]
 
     def current(self) -> list[Version]:
         return list({each.home: each for each in self._library.index.versions()}.values())
 
     def search(self, scope: Scope, query: str, limit: int) -> list[Hit]:
-        """The service's setting may be missing from this shell, so the vectors name the model."""
+        """The service's setting may be missing here, so the vectors name the model."""
         library = self._library
         if not self._model and len(stored := library.index.models(scope)) == 1:
-            library = replace(library, embedder=embedding.embedder(*stored))
+            library = replace(library, embedder=_embedder(*stored))
         return library.search(scope, query, limit)
 
-    def ingest(
-        self, paths: Mapping[str, Path], scope: Scope, subject: str, encoding: str
-    ) -> list[Outcome]:
+    def ingest(self, documents: Iterable[Document], scope: Scope, subject: str) -> list[Ingested]:
         reader, unsent = self._reader, []
         known = {version.home: version.fingerprint for version in self.current()}
 
         def orders() -> Iterator[tuple[About, Ingest]]:
-            for name, path in paths.items():
-                try:
-                    order = sending.order_of(reader, files.read(name, path, encoding), subject)
-                except RemitError as error:
-                    unsent.append(Outcome(name, "failed", error=str(error)))
-                    continue
+            for document in documents:
+                name, order = document.name, sending.order_of(reader, document, subject)
                 about = sending.about_of(reader, name, scope, self._by)
                 if known.get(about.home) == reader.vault.digest(sending.fingerprinted(order)).hex():
-                    unsent.append(Outcome(name, "unchanged", len(order.document.passages)))
+                    unsent.append(Ingested(name, "unchanged", len(order.document.passages)))
                 else:
                     yield about, order
 
         return sorted(self._carry_out(orders()) + unsent)
 
-    def reindex(self) -> list[Outcome]:
+    def reindex(self) -> list[Ingested]:
         versions = self.current()
         stale = {version.key_id for version in versions if version.model != self._model}
         orders = (
@@ -79,11 +76,14 @@ class Curator:
             for entry, found in history.documents(self._reader)
             if entry.key_id in stale and found.document
         )
-        kept = [Outcome(v.name, "unchanged", v.passages) for v in versions if v.key_id not in stale]
+        kept = [
+            Ingested(v.name, "unchanged", v.passages) for v in versions if v.key_id not in stale
+        ]
         return sorted(self._carry_out(orders) + kept)
 
     def forget(self, names: Iterable[str], scope: Scope) -> list[str]:
-        versions = self._library.index.versions()
+        bound = self._bound.items()  # Or the remedy would tell of another scope's names.
+        versions = [v for v in self._library.index.versions() if bound <= v.scope.items()]
         chosen: dict[str, str] = {}
         for name in map(files.name_of, names):
             folder = name if name.endswith("/") else "\0"
@@ -108,20 +108,20 @@ class Curator:
             versions = self._library.index.versions()
         return sorted(chosen.values())
 
-    def _carry_out(self, orders: Iterable[tuple[About, Ingest]]) -> list[Outcome]:
+    def _carry_out(self, orders: Iterable[tuple[About, Ingest]]) -> list[Ingested]:
         log = self._reader.log
         assert isinstance(log, KafkaLog)
         starts = {(_LOG.name, partition): end for partition, end in enumerate(log.ends(_LOG.name))}
-        sent: dict[str, Outcome] = {}
-        for batch in _batches(orders):
+        sent: dict[str, Ingested] = {}
+        for batch in sending.batches(orders, lambda order: order[1].document):
             for stream, (_, order) in zip(sending.send(self._reader, batch), batch, strict=True):
                 status = "reindexed" if order.renews else "added"
-                sent[stream] = Outcome(order.document.name, status, len(order.document.passages))
+                sent[stream] = Ingested(order.document.name, status, len(order.document.passages))
         return list(self._follow(starts, sent)) if sent else []
 
     def _follow(
-        self, starts: Mapping[tuple[str, int], int], sent: dict[str, Outcome]
-    ) -> Iterator[Outcome]:
+        self, starts: Mapping[tuple[str, int], int], sent: dict[str, Ingested]
+    ) -> Iterator[Ingested]:
         reader, woken = self._reader, threading.Event()
         deadline = time.monotonic() + self._wait
         with closing(reader.log.feed(starts, woken.set)) as feed:
@@ -144,26 +144,14 @@ class Curator:
                         case events.DocumentRefused():
                             key = reader.keys([entry.key_id]).get(entry.key_id)
                             error = events_of(entry, key)[-1].error
-                            yield Outcome(sent.pop(entry.stream).name, "failed", error=error)
+                            yield Ingested(sent.pop(entry.stream).name, "failed", error=error)
 
 
-def _indexed(outcome: Outcome, key_id: str, outdated: list[str]) -> Outcome:
+def _indexed(outcome: Ingested, key_id: str, outdated: list[str]) -> Ingested:
     if key_id in outdated:
-        return Outcome(outcome.name, "overtaken")
+        return Ingested(outcome.name, "overtaken")
     replaced = outdated and outcome.status == "added"
-    return outcome._replace(status="replaced") if replaced else outcome
-
-
-def _batches(orders: Iterable[tuple[About, Ingest]]) -> Iterator[list[tuple[About, Ingest]]]:
-    batch, size = [], 0
-    for about, order in orders:
-        batch.append((about, order))
-        size += len(order.document.media or b"") + sum(len(p.text) for p in order.document.passages)
-        if size > _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    return structs.replace(outcome, status="replaced") if replaced else outcome
 
 
 def _behind(count: int) -> RemitError:

@@ -5,7 +5,7 @@ from pathlib import Path
 from remit.app import App
 from remit.publishing import publications
 from remit_policy.desk import Desk
-from remit_policy.files import Vocabulary
+from remit_policy.files import PolicyFile, Vocabulary
 from remit_policy.guards import Finding, unguarded
 from remit_policy.publishing import read_files
 from remit_schemas import topics
@@ -20,6 +20,5 @@ def of_app(folder: Path) -> list[Finding]:
     return list(unguarded(files, (file.policy for file in files)))
 
 
-def of_files(paths: list[Path], desk: Desk) -> list[Finding]:
-    files = desk.read(paths)
+def among_active(files: list[PolicyFile], desk: Desk) -> list[Finding]:
     return list(unguarded(files, desk.book(file.policy for file in files).active.values()))

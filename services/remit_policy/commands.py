@@ -1,49 +1,66 @@
 """`remit policy`. Imports wait until a command runs, so that `remit --help` stays fast."""
 
-import getpass
-import json
+import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from remit.cli.options import Json, Limit, Person, json_object, json_value, open_log, pairs
-from remit.cli.text import moment, one_line, print_fields, print_json, print_table
+from remit.cli.options import Json, Limit, Person, Scopes, connect, json_object, json_value, pairs
+from remit.cli.text import (
+    moment,
+    one_line,
+    print_fields,
+    print_json,
+    print_table,
+    safe,
+    scope_words,
+)
 from remit.errors import RemitError
 
 if TYPE_CHECKING:
-    from remit.runtime.service import Publication
-    from remit_policy.desk import Desk
+    from remit.client.oversight import Policies, PolicyText
 
 commands = typer.Typer(help="Check, try out and change policies.", no_args_is_help=True)
 
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...", exists=True, dir_okay=False)]
+Label = Annotated[str, typer.Argument(metavar="CODE@VERSION")]
 
 
-def _desk() -> "Desk":
-    from remit_policy.desk import Desk
+def _texts(paths: Iterable[Path]) -> "list[PolicyText]":
+    from remit.client.oversight import PolicyText
+    from remit.yaml_file import Value, contents
 
-    return Desk(open_log())
-
-
-def _apply(desk: "Desk", change: "Publication", as_json: bool) -> None:
-    from remit.publishing import publish
-    from remit_policy.desk import Desk
-
-    publish([change], desk.reader)
-    _show(Desk(desk.reader), as_json)
+    texts = []
+    for path in paths:
+        Value.parse(path, "a policy", data := contents(path))  # It names a wrong encoding's line.
+        is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
+        texts.append(PolicyText(str(path), data.decode("utf-16" if is_wide else "utf-8")))
+    return texts
 
 
-def _show(desk: "Desk", as_json: bool) -> None:
-    rows = [
-        (v.policy.code, v.policy.version, v.status, v.changed_at, v.changed_by or None)
-        for v in sorted(desk.ledger.versions.values(), key=lambda v: v.policy.code)
-    ]
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        print(one_line(warning), file=sys.stderr)
+
+
+def _show(policies: "Policies", as_json: bool) -> None:
+    _warn(policies.warnings)
+    rows = [(v.code, v.version, v.status, v.changed_at, v.changed_by) for v in policies.items]
     names = "code", "version", "status", "changed_at", "changed_by"
     if as_json:
         return print_json([dict(zip(names, row, strict=True)) for row in rows])
     lines = ((*row[:3], moment(row[3]), row[4] or "a deployment") for row in rows)
     return print_table(["CODE", "VERSION", "STATUS", "SINCE", "BY"], lines, "No policies.")
+
+
+def _move(
+    name: str, action: Literal["activate", "shadow", "retire"], person: str | None, as_json: bool
+) -> None:
+    from remit.client import oversight_verbs as verbs
+
+    _show(connect(person).perform(verbs.move(name, action)), as_json)
 
 
 @commands.command()
@@ -52,13 +69,17 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Find mistakes and unguarded keys: in an app's folder, or in files against the stack."""
-    from remit_policy import checking
+    from remit.client import oversight_verbs as verbs
+    from remit.client.oversight import Unguarded
+    from remit_policy.checking import of_app
 
-    found = [each for folder in filter(Path.is_dir, paths) for each in checking.of_app(folder)]
-    if files := [path for path in paths if not path.is_dir()]:
-        found += checking.of_files(files, _desk())
+    found = [Unguarded(*each) for folder in filter(Path.is_dir, paths) for each in of_app(folder)]
+    if files := _texts(path for path in paths if not path.is_dir()):
+        checked = connect().perform(verbs.check(files))
+        _warn(checked.warnings)
+        found += checked.items
     if as_json:
-        print_json([finding._asdict() for finding in found])
+        print_json(found)
     else:
         lines = (one_line(f"{each.file}:{each.line}: {each.message}") for each in found)
         print("\n".join(lines) or "No mistakes found.")
@@ -69,25 +90,35 @@ def check(
 @commands.command("list")
 def search(as_json: Json = False) -> None:
     """List every version with its status."""
-    _show(_desk(), as_json)
+    from remit.client import oversight_verbs as verbs
+
+    _show(connect().perform(verbs.policies()), as_json)
+
+
+@commands.command()
+def show(
+    name: Annotated[str, typer.Argument(metavar="CODE[@VERSION]")], as_json: Json = False
+) -> None:
+    """Print a version, or a code's active one, as YAML."""
+    from remit.client import oversight_verbs as verbs
+
+    found = connect().perform(verbs.policy(name))
+    print_json(found) if as_json else print(safe(found.text), end="")
 
 
 @commands.command()
 def budgets(as_json: Json = False) -> None:
     """Show what each active budget has spent in its present period."""
-    from remit.budgets import Budgets
-    from remit.clock import now
-    from remit_policy.statement import statement
+    from remit.client import oversight_verbs as verbs
 
-    desk = _desk()
-    lines = statement(desk.reader, Budgets(desk.ledger.having("active")), now())
+    lines = connect().perform(verbs.budgets())
     if as_json:
-        return print_json([line._asdict() for line in lines])
+        return print_json(lines)
     rows = (
         (
             line.policy,
             line.budget,
-            " ".join(f"{name}={value}" for name, value in line.holder.items()),
+            scope_words(line.holder),
             f"{line.spent:,.10g} of {line.limit:,.10g} {line.measure}",
             line.under_way,
             moment(line.ends_at),
@@ -107,34 +138,31 @@ def publish(
     as_json: Json = False,
 ) -> None:
     """Put versions on the log, as proposed."""
-    from remit_policy import publishing
+    from remit.client import oversight_verbs as verbs
+    from remit.client.oversight import Proposal
 
     if shadow and active:
         raise RemitError("A version runs in shadow or is active. Give one of the two options.")
-    desk, as_what = _desk(), "activated" if active else "shadowed" if shadow else "proposed"
-    _apply(
-        desk, publishing.propose(desk.read(files), as_what, person or getpass.getuser()), as_json
-    )
+    proposal = Proposal(_texts(files), "active" if active else "shadow" if shadow else "proposed")
+    _show(connect(person).perform(verbs.publish(proposal)), as_json)
 
 
 @commands.command()
-def activate(
-    name: Annotated[str, typer.Argument(metavar="CODE@VERSION")],
-    person: Person = None,
-    as_json: Json = False,
-) -> None:
+def activate(name: Label, person: Person = None, as_json: Json = False) -> None:
     """Put a published version in force, in place of its code's active one."""
-    from remit_policy import publishing
+    _move(name, "activate", person, as_json)
 
-    _apply(_desk(), publishing.activate(name, person or getpass.getuser()), as_json)
+
+@commands.command()
+def shadow(name: Label, person: Person = None, as_json: Json = False) -> None:
+    """Record what a published version would say, beside the active ones."""
+    _move(name, "shadow", person, as_json)
 
 
 @commands.command()
 def retire(code: str, person: Person = None, as_json: Json = False) -> None:
     """Take a policy out of force: its grants and its rules."""
-    from remit_policy import publishing
-
-    _apply(_desk(), publishing.retire(code, person or getpass.getuser()), as_json)
+    _move(code, "retire", person, as_json)
 
 
 @commands.command()
@@ -142,7 +170,7 @@ def explain(
     agent: str,
     action: Annotated[str, typer.Argument(help="A tool's name, or task:run.")],
     arguments: Annotated[str, typer.Argument(help="JSON or @FILE.")] = "{}",
-    scope: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE")] = None,
+    scope: Scopes = None,
     context: Annotated[str | None, typer.Option(help="Evidence, as JSON or @FILE.")] = None,
     requested_by: Annotated[str, typer.Option(metavar="NAME")] = "",
     files: Annotated[
@@ -152,23 +180,23 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Say whether an action would be allowed, and why. Nothing runs."""
-    from remit_schemas.record import About
+    from msgspec.structs import astuple
 
-    desk = _desk()
-    about = About(agent=agent, scope=pairs("--scope", scope), requested_by=requested_by)
-    book = desk.book(file.policy for file in desk.read(files or ()))
-    evidence = json.dumps(json_value("--context", context)) if context else ""
-    judged, rules = desk.explain(book, about, action, json.dumps(json_object(arguments)), evidence)
-    shown = {name: getattr(judged, name) for name in _EXPLAINED}
+    from remit.client import oversight_verbs as verbs
+    from remit.client.oversight import Supposition
+
+    given = json_object(arguments), pairs("--scope", scope), json_value("--context", context)
+    supposed = Supposition(agent, action, *given, requested_by, _texts(files or ()))
+    judged = connect().perform(verbs.explain(supposed))
     if as_json:
-        return print_json(shown | {"requirements": judged.requirements, "rules": rules})
-    print_fields(zip(_EXPLAINED.values(), shown.values(), strict=True))
+        return print_json(judged)
+    print_fields((label, getattr(judged, name)) for name, label in _EXPLAINED.items())
     for needs in judged.requirements:
         who = f" with a role among {', '.join(needs.roles)}" if needs.roles else ""
         print_fields([("Needs", f"{needs.quorum} approval(s){who}, for {needs.rule}")])
-    if rules:
+    if judged.rules:
         print()
-        print_table([name.upper() for name in rules[0]], (list(r.values()) for r in rules), "")
+        print_table(["RULE", "POLICY", "OUTCOME", "WHEN", "HOLDS"], map(astuple, judged.rules), "")
     return None
 
 
@@ -185,27 +213,23 @@ _EXPLAINED = {
 @commands.command()
 def backtest(files: Files, limit: Limit = 20, as_json: Json = False) -> None:
     """Judge the whole history again, as if these files had been active beside today's others."""
-    from remit_policy.backtest import backtest
+    from msgspec.structs import astuple
 
-    desk = _desk()
-    report = backtest(desk.book(f.policy for f in desk.read(files)), desk.reader, limit or None)
-    changes = [(*change, count) for change, count in report.changes.most_common()]
+    from remit.client import oversight_verbs as verbs
+    from remit.client.oversight import Trial
+
+    report = connect().perform(verbs.backtest(Trial(_texts(files), examples=limit)))
     if as_json:
-        names = "was", "would_be", "rule", "count"
-        lists = {
-            "changes": [dict(zip(names, change, strict=True)) for change in changes],
-            "examples": [example._asdict() for example in report.examples],
-        }
-        return print_json(vars(report) | lists)
+        return print_json(report)
     more = f"{abs(report.more_approvals):,} {'fewer' if report.more_approvals < 0 else 'more'}"
     print(f"{report.changed:,} of {report.actions:,} past actions would have had another verdict.")
     print(f"People would have faced {more} approval requests.")
     if report.erased:
         print(f"{report.erased:,} more were erased, and could not be judged.")
-    if changes:
+    if report.changes:
         print()
-        print_table(["WAS", "WOULD BE", "RULE", "ACTIONS"], changes, "")
+        print_table(["WAS", "WOULD BE", "RULE", "ACTIONS"], map(astuple, report.changes), "")
         print()
-        rows = ((moment(e.at), one_line(e.task_id, 40), *e[3:]) for e in report.examples)
+        rows = ((moment(e.at), one_line(e.task_id, 40), *astuple(e)[3:]) for e in report.examples)
         print_table(["WHEN", "TASK", "AGENT", "CAPABILITY", "WAS", "WOULD BE", "RULE"], rows, "")
     return None

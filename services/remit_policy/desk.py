@@ -1,4 +1,4 @@
-"""What the policy commands know of a running stack. They read its tables from Kafka."""
+"""What is known of a running stack when somebody asks about policies: its tables, read anew."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,10 +8,10 @@ from remit.budgets import TASK_RUN
 from remit.entries import Reader
 from remit.errors import RemitError
 from remit.policy_ledger import Ledger
-from remit.yaml_file import suggest
+from remit.yaml_file import contents, suggest
 from remit_policy.book import Book, Judgement
 from remit_policy.files import PolicyFile, Vocabulary
-from remit_policy.publishing import read_files
+from remit_policy.publishing import distinct
 from remit_schemas import topics
 from remit_schemas.record import About
 from remit_schemas.tables import Policy
@@ -23,10 +23,17 @@ class Desk:
         self.ledger = Ledger.of(reader.table(topics.POLICIES))
         self._catalog = {spec.name: spec for spec in reader.table(topics.CATALOG)}
         self._agents = sorted({agent.name for agent in reader.table(topics.DEFINITIONS)})
+        self.warnings: list[str] = []
 
     def read(self, paths: Iterable[Path]) -> list[PolicyFile]:
+        return self.parse((path, contents(path)) for path in paths)
+
+    def parse(self, texts: Iterable[tuple[Path, bytes]]) -> list[PolicyFile]:
         """Checked against every agent and tool that was ever deployed."""
-        return read_files(paths, Vocabulary.of(self._agents, self._catalog.values()))
+        vocabulary = Vocabulary.of(self._agents, self._catalog.values())
+        files = distinct(PolicyFile(name, vocabulary, data) for name, data in texts)
+        self.warnings += (warning for file in files for warning in file.warnings)
+        return files
 
     def book(self, instead: Iterable[Policy] = ()) -> Book:
         """The active policies, with these added or in place of those of the same code."""

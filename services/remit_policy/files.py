@@ -15,7 +15,7 @@ from remit.budgets import TASK_RUN
 from remit.inventory import BUILT_IN, Inventory
 from remit.mcp import may_match, prefix_of
 from remit.wildcards import matches
-from remit.yaml_file import Value, suggest
+from remit.yaml_file import Value, contents, suggest
 from remit_policy import conditions
 from remit_policy.keys import Keys
 from remit_schemas.tables import Budget, Grant, Policy, Rule, ToolSpec
@@ -74,14 +74,16 @@ class Vocabulary(NamedTuple):
 
 
 class PolicyFile:
-    def __init__(self, path: Path, vocabulary: Vocabulary) -> None:
+    def __init__(self, path: Path, vocabulary: Vocabulary, data: bytes | None = None) -> None:
+        """With `data`, the path is only its name, and `warnings` are left for its sender."""
+        self.warnings: list[str] = []
         self.vocabulary, self._agents = vocabulary, vocabulary.agents
         self._capabilities = sorted({action.capability for action in vocabulary.actions})
         self.conditions: dict[str, Value] = {}
         """Each rule's `when`, by the rule's name."""
-        self.fields = Value.read(path, "a policy").fields(
-            ("code", "version"), ("description", "grants", "rules", "budgets")
-        )
+        self.fields = Value.parse(
+            path, "a policy", contents(path) if data is None else data
+        ).fields(("code", "version"), ("description", "grants", "rules", "budgets"))
         self.policy = Policy(
             self.fields["code"].text(),
             self.fields["version"].text(),
@@ -89,6 +91,8 @@ class PolicyFile:
             self._named("rules", self._rule),
             self._named("budgets", self._budget),
         )
+        for warning in self.warnings if data is None else ():
+            print(warning, file=sys.stderr)
 
     def _items(self, name: str) -> list[Value]:
         return self.fields[name].items() if name in self.fields else []
@@ -136,8 +140,11 @@ class PolicyFile:
     def _grant(self, item: Value) -> Grant:
         fields = item.fields(("agent", "capabilities"), ("scope",))
         return Grant(
-            _granted(fields["agent"], "agent", self._agents),
-            [_granted(c, "capability", self._known_for(c)) for c in fields["capabilities"].items()],
+            _granted(fields["agent"], "agent", self._agents, self.warnings),
+            [
+                _granted(c, "capability", self._known_for(c), self.warnings)
+                for c in fields["capabilities"].items()
+            ],
             _scope(fields),
         )
 
@@ -184,7 +191,7 @@ def _ruled(value: Value, kind: str, known: Collection[str], what: str) -> str:
     return name
 
 
-def _granted(value: Value, kind: str, known: Collection[str]) -> str:
+def _granted(value: Value, kind: str, known: Collection[str], warnings: list[str]) -> str:
     """A grant that outlives its tool allows nothing, so only a likely slip stops the app."""
     if not _is_known(name := value.text(), known):
         problem = f"The app has no {kind} {name!r}."
@@ -193,7 +200,7 @@ def _granted(value: Value, kind: str, known: Collection[str]) -> str:
         meant = normalize("NFKC", name).lower()
         if get_close_matches(meant, known, cutoff=0.8):
             raise value.error(f"{problem} {suggest(meant, known)}")
-        print(f"{value.place}: {problem} This grant has no effect.", file=sys.stderr)
+        warnings.append(f"{value.place}: {problem} This grant has no effect.")
     return name
 
 

@@ -13,7 +13,7 @@ from remit.budgets import TASK_RUN
 from remit.clock import now
 from remit.errors import RemitError
 from remit.inventory import Inventory
-from remit.policy_ledger import Ledger, label
+from remit.policy_ledger import Ledger, Version, label
 from remit.runtime.service import Publication
 from remit.settings import Settings
 from remit.yaml_file import suggest
@@ -27,9 +27,12 @@ Fields = dict[str, Any]
 
 
 def read_files(paths: Iterable[Path], vocabulary: Vocabulary) -> list[PolicyFile]:
+    return distinct(PolicyFile(path, vocabulary) for path in paths)
+
+
+def distinct(given: Iterable[PolicyFile]) -> list[PolicyFile]:
     files: dict[str, PolicyFile] = {}
-    for path in paths:
-        file = PolicyFile(path, vocabulary)
+    for file in given:
         first = files.setdefault(file.policy.code, file)
         if first is not file:
             other = first.fields["code"].place
@@ -69,13 +72,26 @@ def propose(files: list[PolicyFile], as_what: str, by: str) -> Publication:
     return _change(change, by)
 
 
+def published(name: str, ledger: Ledger) -> Version:
+    if name not in ledger.versions:
+        choices = suggest(name, ledger.versions) if ledger.versions else "Publish it first."
+        raise RemitError(f"No policy was published as {name!r}. {choices}")
+    return ledger.versions[name]
+
+
 def activate(name: str, by: str) -> Publication:
     def change(ledger: Ledger) -> Fields:
-        if name not in ledger.versions:
-            choices = suggest(name, ledger.versions) if ledger.versions else "Publish it first."
-            raise RemitError(f"No policy was published as {name!r}. {choices}")
-        version = ledger.versions[name]
+        version = published(name, ledger)
         return {} if version.status == "active" else {"activated": [version.policy]}
+
+    return _change(change, by)
+
+
+def shadow(name: str, by: str) -> Publication:
+    def change(ledger: Ledger) -> Fields:
+        if (version := published(name, ledger)).status == "active":
+            raise RemitError(f"{name} is in force. Activate another version, or retire it, first.")
+        return {} if version.status == "shadow" else {"shadowed": [version.policy]}
 
     return _change(change, by)
 

@@ -28,7 +28,7 @@ grants:
     capabilities: [task:run]
 """
 SERVICES = ["executor", "policy", "approvals", "tools", "memory", "audit"]
-PROCESSES = ["kafka", "postgres", "registry", "gateway", "slo", *SERVICES]
+PROCESSES = ["kafka", "postgres", "registry", "gateway", "slo", "admin", *SERVICES]
 
 
 def write_app(folder, code=APP):

@@ -6,9 +6,9 @@ import pytest
 
 from remit import Agent, erasure, remember, tool
 from remit.erasure import Selection
+from remit.findings import Query, findings_of
 from remit.progress import ERASED
 from remit.testing import Sandbox
-from remit_audit.query import Query, search
 from remit_policy.backtest import backtest
 from remit_policy.desk import Desk
 from remit_schemas import topics
@@ -173,5 +173,10 @@ def test_a_back_test_reports_erased_actions_and_the_trail_says_who_erased(box):
     report = backtest(Desk(reader).book(), reader, None)
 
     assert (report.actions, report.erased) == (2, 2)
-    found = [(f.kind, f.task_id) for f in search(reader, Query(person="officer"))]
+    log = topics.EVENTS["memory"]
+    entries = [(r, reader.codec.decode(log, r.value)) for r in reader.everywhere(log)]
+    findings = filter(
+        Query(person="officer").matches, (f for e in entries for f in findings_of(*e))
+    )
+    found = [(f.kind, f.task_id) for f in findings]
     assert found == [("erasure", "one")]

@@ -22,8 +22,8 @@ REUSED_ID = [
 ]
 
 
-def record(offset, seq, at, happened, stream="t"):
-    entry = Entry(stream, seq, at, "", "", About(stream, agent="support"), [], "", b"", {})
+def record(offset, seq, at, happened, stream="t", about=None):
+    entry = Entry(stream, seq, at, "", "", about or About(stream, agent="support"), [], "", b"", {})
     fields = to_fields(entry) | {"events": [to_branch(event) for event in happened]}
     value = CODEC.encode_fields(EXECUTOR, fields)
     return SimpleNamespace(offset=offset, key=stream.encode(), value=value)

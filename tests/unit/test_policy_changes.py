@@ -3,11 +3,14 @@
 import pytest
 
 from remit import Agent, RemitError, Reply, tool
+from remit.policy_ledger import Version
+from remit.policy_versions import view_of
 from remit.publishing import publish
 from remit.testing import Sandbox
 from remit_policy import publishing
 from remit_policy.backtest import backtest
 from remit_policy.desk import Desk
+from remit_policy.files import Action, PolicyFile, Vocabulary
 from remit_schemas import topics
 from remit_schemas.record import About
 from tests.unit.kit import call, outcomes, policy, rows
@@ -175,3 +178,31 @@ def test_an_explanation_has_every_rule_and_names_a_missing_grant(tmp_path):
     (narrow,) = operator.files("", grants="[{agent: a, capabilities: [pay], scope: {site: x}}]")
     judged, _ = desk.explain(desk.book([narrow.policy]), about, "pay", "{}", "")
     assert 'holds pay only for goals with the scope {"site":"x"}' in judged.reason
+
+
+def test_a_published_version_reads_back_as_a_file_that_says_the_same(tmp_path):
+    text = """
+        code: "007"
+        version: 1.10
+        grants: [{agent: "*", capabilities: ["task:run", pay], scope: {country: NO, tier: 1.0}}]
+        rules:
+          - {name: never, outcome: deny}
+          - name: "größer: 5"
+            capability: pay
+            when: args.amount > 5 && requested_by != 'a "b"'
+            outcome: require_approval
+            approval:
+              {quorum: 2, roles: [a], by: requester, expires: 1d90.5s,
+               escalate: {after: 1h, roles: [b]}}
+        budgets:
+          - {name: calls, calls: 2_000_000, capability: "*", period: 1h, per: [scope.country]}
+          - {name: money, cost_usd: 0.000025, period: month, scope: {tier: "1"}}
+    """
+    vocabulary = Vocabulary(
+        ["teller"], [Action.taking("", "task:run"), Action.taking("pay", "pay", "amount")], []
+    )
+    first = PolicyFile(tmp_path, vocabulary, text.encode()).policy
+
+    shown = view_of(Version(first, "active", 0, "")).text
+
+    assert PolicyFile(tmp_path, vocabulary, shown.encode()).policy == first

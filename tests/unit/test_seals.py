@@ -6,7 +6,7 @@ from random import Random
 
 import msgspec
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from remit import Agent, tool
 from remit.entries import events_of
@@ -152,7 +152,7 @@ def test_lost_seals_show_as_an_unsealed_tail_and_fail_against_one_kept_elsewhere
 def test_a_log_that_was_rewritten_and_sealed_afresh_fails_on_the_key_or_the_kept_seal(trail):
     forged = Trail()
 
-    assert verify(forged.reader, trail.trusted).faults[0][:3] == (SEALS, 0, 0)
+    assert astuple(verify(forged.reader, trail.trusted).faults[0])[:3] == (SEALS, 0, 0)
     assert forged.faults(trail.seals[3:4]) == [(SEALS, 3)]
 
 

@@ -160,7 +160,9 @@ def test_files_are_checked_with_the_grants_in_force(tmp_path):
         "code: q\nversion: 1\nrules: [{name: r, outcome: deny, when: scope.site == scope.home}]"
     )
 
-    assert [finding.key for finding in checking.of_files([new], desk)] == ["scope.home"]
+    assert [finding.key for finding in checking.among_active(desk.read([new]), desk)] == [
+        "scope.home"
+    ]
 
 
 def remit(*words):

@@ -13,7 +13,6 @@ from remit.errors import RemitError
 
 if TYPE_CHECKING:
     from remit.client import Client
-    from remit.entries import Reader
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Person = Annotated[
@@ -27,6 +26,7 @@ Roles = Annotated[
 Scopes = Annotated[
     list[str] | None, typer.Option("--scope", metavar="NAME=VALUE", help="May be repeated.")
 ]
+Wait = Annotated[float, typer.Option(min=0, max=3600, help="Seconds to wait without progress.")]
 Limit = Annotated[int, typer.Option(min=0, help="The most rows to print; 0 prints all.")]
 
 
@@ -34,18 +34,6 @@ def connect(person: str | None = None, roles: Sequence[str] | None = None) -> "C
     from remit.client import Client
 
     return Client(person=person, roles=roles or ())
-
-
-def open_log() -> "Reader":
-    """For commands that work on Kafka itself, and so need its settings and the master key."""
-    from remit.deploy import open_reader
-    from remit.log.admin import check_topics
-    from remit.log.kafka import KafkaLog
-    from remit.settings import Settings
-
-    settings = Settings.load()
-    check_topics(KafkaLog(settings).admin, settings, "audit")
-    return open_reader(settings)
 
 
 def pairs(option: str, given: Sequence[str] | None) -> dict[str, str]:

@@ -1,14 +1,13 @@
 """`remit replay`."""
 
 import sys
-import time
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from remit.cli.options import Json, Person, connect, open_log
+from remit.cli.options import Json, Person, connect
 from remit.cli.text import one_line, print_json
 from remit.errors import RemitError
 
@@ -17,8 +16,6 @@ if TYPE_CHECKING:
     from remit.replay.recording import Recording
 
 commands = typer.Typer()
-
-_FORK_PATIENCE_SECONDS = 30
 
 
 @commands.command()
@@ -53,10 +50,10 @@ def replay(
         raise RemitError("Give one of --at, --fork-at and --against. --save may join --against.")
     if fork_at is None and (yes or person):
         raise RemitError("--as and --yes apply only to a fork. Add --fork-at N, or leave them out.")
-    client = connect()
-    recording = Recording.of(client.task(task_id), client.trail(task_id))
+    client = connect(person)
     if fork_at is not None:
-        return _fork(client, recording, fork_at, person, yes, as_json)
+        return _fork(client, task_id, fork_at, yes, as_json)
+    recording = Recording.of(client.task(task_id), client.trail(task_id))
     if save:
         History.of(recording)  # A file that could not be replayed is of no use.
         recording.save(save)
@@ -87,21 +84,14 @@ def _against(recording: "Recording", app: Path, as_json: bool) -> None:
     raise typer.Exit(int(report.departure is not None))
 
 
-def _fork(
-    client: "Client",
-    recording: "Recording",
-    event: int,
-    person: str | None,
-    yes: bool,
-    as_json: bool,
-) -> None:
+def _fork(client: "Client", origin: str, event: int, yes: bool, as_json: bool) -> None:
     from remit.cli.follow import at_terminal
-    from remit.replay import fork
+    from remit.client.oversight_verbs import fork
 
-    plan, log = fork.plan(recording, event, _forker(client, person)), open_log()
-    for warning in plan.warnings:
+    forked = client.perform(fork(origin, event, confirm=yes))
+    for warning in forked.warnings:
         print(one_line(warning), file=sys.stderr)
-    if plan.may_act_twice and not yes:
+    while forked.task_id is None:
         asks = at_terminal() and not as_json
         if not (asks and typer.confirm("Fork all the same?")):
             raise RemitError(
@@ -109,8 +99,8 @@ def _fork(
                 "one: the fork's calls have new keys. Fork at a later "
                 "event, or add --yes."
             )
-    fork.send(plan.fork, log)
-    _follow_fork(client, plan.fork.goal.goal_id, as_json)
+        forked = client.perform(fork(origin, event, confirm=True))
+    _follow_fork(client, forked.task_id, as_json)
 
 
 def _follow_fork(client: "Client", task_id: str, as_json: bool) -> None:
@@ -120,8 +110,6 @@ def _follow_fork(client: "Client", task_id: str, as_json: bool) -> None:
     try:
         if not as_json:
             print(f"Task {task_id}", flush=True)
-        _await_acceptance(client, task_id)
-        if not as_json:
             follow(client, task_id)
         task = client.wait(task_id)
     except KeyboardInterrupt:
@@ -134,34 +122,3 @@ def _follow_fork(client: "Client", task_id: str, as_json: bool) -> None:
         show_task(task)
         show_pending(task, client.local)
     raise typer.Exit(int(task.status in ("failed", "cancelled")))
-
-
-def _forker(client: "Client", person: str | None) -> str:
-    import getpass
-
-    if person is None and not client.local:
-        # A login name that differs from the key's would let that key approve its holder's fork.
-        raise RemitError(
-            "Say who forks with --as NAME, the name of your API key. That person is the fork's "
-            "requester, and cannot approve its actions."
-        )
-    return getpass.getuser() if person is None else person
-
-
-def _await_acceptance(client: "Client", task_id: str) -> None:
-    """The fork went past the gateway, which learns of it from the executor's log."""
-    from remit.client.exchange import GatewayError
-
-    deadline = time.monotonic() + _FORK_PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        try:
-            client.task(task_id)
-            return
-        except GatewayError as error:
-            if error.status != 404:
-                raise
-        time.sleep(0.05)
-    raise RemitError(
-        f"The fork was sent as task {task_id}, but the gateway does not show it yet. It starts "
-        f"once the executor runs, so do not fork again: see `remit tasks show {task_id}`."
-    )

@@ -48,7 +48,9 @@ Outcome = httpx.Response | httpx.TransportError | None
 Moves = Generator[httpx.Request | float, Outcome, T]
 
 
-def ask(kind: type[T], method: str, *path: str, body: object = None, **query: object) -> Steps[T]:
+def ask(
+    kind: type[T], method: str, /, *path: str, body: object = None, **query: object
+) -> Steps[T]:
     answer = yield Call(method, path, query, body)
     return msgspec.json.decode(answer.content or b"null", type=kind)
 

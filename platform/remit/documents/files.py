@@ -1,13 +1,13 @@
 """Finds documents among files and folders, and reads them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from remit.documents import formats
 from remit.documents.passages import cut, tidy
 from remit.errors import RemitError
-from remit.limits import MAX_ID_LENGTH, MAX_PAYLOAD_BYTES
+from remit.limits import MAX_ID_LENGTH, MAX_PAYLOAD_BYTES, storable
 from remit_schemas.documents import Document, Passage
 from remit_schemas.topics import MIB
 
@@ -59,7 +59,7 @@ def read(name: str, path: Path, encoding: str = "") -> Document:
     except OSError as error:
         raise RemitError(f"It cannot be read: {error.strerror}.") from None
     if kind := MEDIA.get(suffix):
-        return _checked(Document(name, [Passage(f"[{kind}] {name}")], kind, data))
+        return of_passages(name, (), kind, data)
     if suffix == ".pdf" or data.startswith(b"%PDF-"):
         return _checked(Document(name, formats.pdf(data)))
     return of_text(name, _decode(data, suffix in _HTML, encoding), suffix)
@@ -71,6 +71,20 @@ def of_text(name: str, text: str, suffix: str = "") -> Document:
         return _checked(Document(name, formats.html(text)))
     _require_fit(len(text))
     return _checked(Document(name, formats.markdown(text) if suffix in _MARKDOWN else cut(text)))
+
+
+def of_passages(
+    name: str, passages: Iterable[Passage], media_type: str, media: bytes | None
+) -> Document:
+    """What somebody else has read, held to what `read` could have given."""
+    if media_type not in (MEDIA.values() if media else ("",)):
+        raise RemitError(f"Give its media with one of these types: {', '.join(MEDIA.values())}.")
+    if media:
+        return _checked(Document(name, [Passage(f"[{media_type}] {name}")], media_type, media))
+    kept = [Passage(storable(each.text), storable(each.heading), each.page) for each in passages]
+    if not all(each.text.strip() and 0 <= each.page < 2**31 for each in kept):
+        raise RemitError("A passage has no text, or a page that cannot be. Correct it.")
+    return _checked(Document(name, kept))
 
 
 def _decode(data: bytes, is_html: bool, encoding: str) -> str:

@@ -1,8 +1,9 @@
 """Orders to the memory service about documents."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 from uuid import uuid4
 
 import msgspec
@@ -15,7 +16,10 @@ from remit_schemas.documents import DOCUMENT_STREAM, Document, Ingest
 from remit_schemas.messages import Erase
 from remit_schemas.record import About
 
+T = TypeVar("T")
 Source = str | PathLike[str] | Mapping[str, str]
+
+_BATCH_BYTES = 4 * topics.MIB
 
 
 def about_of(reader: Reader, name: str, scope: Mapping[str, str], by: str) -> About:
@@ -31,6 +35,22 @@ def order_of(reader: Reader, document: Document, subject: str) -> Ingest:
 def fingerprinted(order: Ingest) -> bytes:
     """What must be equal for a document to count as unchanged."""
     return msgspec.msgpack.encode([order.document, order.subject])
+
+
+def batches(items: Iterable[T], document_of: Callable[[T], Document]) -> Iterator[list[T]]:
+    """So that no more than a few documents are held at once."""
+    batch: list[T] = []
+    size = 0
+    for item in items:
+        document = document_of(item)
+        own = len(document.media or b"") + sum(len(p.text.encode()) for p in document.passages)
+        if batch and size + own > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(item)
+        size += own
+    if batch:
+        yield batch
 
 
 def send(reader: Reader, orders: Iterable[tuple[About, Ingest]]) -> list[str]:

@@ -95,7 +95,8 @@ class Plan:
         # Not among the settings, or a second gateway that reads them would want the same port.
         gateway = self._server("gateway", "gateway", needs, REMIT_GRPC_PORT=str(port["grpc"]))
         slo = self._server("slo", "slo", [prepare])
-        return [*kafka, *database, check, registry, prepare, *services, gateway, slo]
+        admin = self._server("admin", "admin", [prepare])
+        return [*kafka, *database, check, registry, prepare, *services, gateway, slo, admin]
 
     def _labels(self) -> dict[str, str]:
         return {f"{name}-{i + 1}": name for name, n in self.replicas.items() for i in range(n)}
@@ -103,7 +104,7 @@ class Plan:
     def _claim_ports(self) -> dict[str, int]:
         known = self._layout.get("ports", {})
         labels = ["kafka", "kafka-controller", "postgres", "registry", "gateway", "grpc", "slo"]
-        labels += self._labels()
+        labels += ["admin", *self._labels()]
         labels.sort(key=lambda label: label not in known)  # So a new one takes no old one's port.
         claimed = {label: self.ports.claim(known.get(label)) for label in labels}
         self._layout["ports"] = known | claimed

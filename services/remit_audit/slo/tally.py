@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from decimal import Decimal
 
+from remit.error_budget import error_budget
 from remit_schemas.audit import SloRow, TaskRow
 
 _BITS = 8
@@ -38,8 +38,7 @@ class Tally:
         p99 = self._percentile(99)
         completed, failed = self.statuses["completed"], self.statuses["failed"]
         judged = completed + failed  # A cancellation is somebody's choice, and says neither.
-        # In binary, 1 - 0.99 is not 0.01, and a budget that was met exactly would read otherwise.
-        budget = float(judged * (1 - Decimal(str(target))))
+        budget = error_budget(completed, failed, target)
         return SloRow(
             agent=agent,
             window_start=start,
@@ -56,8 +55,8 @@ class Tally:
             latency_p99_ms=p99,
             latency_max_ms=self.slowest,
             target=target,
-            error_budget=budget,
-            error_budget_remaining=1 - failed / budget if judged else None,
+            error_budget=budget.allowed,
+            error_budget_remaining=budget.remaining,
             latency_target_ms=latency_target,
             latency_target_met=None if latency_target is None else p99 <= latency_target,
         )

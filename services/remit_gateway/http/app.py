@@ -13,7 +13,7 @@ from remit.errors import RemitError
 from remit.registry.client import RegistryUnavailable
 from remit_gateway import console
 from remit_gateway.gateway import Gateway
-from remit_gateway.http import fleets, routes, session
+from remit_gateway.http import fleets, oversight, routes, session
 from remit_gateway.http.front import Front
 from remit_gateway.http.wire import SCHEMAS, problem
 from remit_gateway.problems import Refused, invalid, quoted, unavailable
@@ -33,6 +33,7 @@ def application(gateway: Gateway) -> FastAPI:
     app = _Application(title="Remit", version=version("remit"), docs_url=None, redoc_url=None)
     app.state.gateway = gateway
     app.include_router(routes.router)
+    app.include_router(oversight.router)
     app.include_router(session.router)
     app.include_router(fleets.router)
     app.include_router(console.router)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, StringConstraints
 
 from remit.client import views
 from remit.client.bodies import BatchBody, ControlBody, DecisionBody, GoalBody
-from remit.client.oversight import NewKey
+from remit.client.oversight import Forked, NewFork, NewKey
 from remit.client.views import Page, Status, Submission, Task
 from remit_gateway.http.wire import EVENTS, Authenticated, answer, described, events
 from remit_gateway.model.marks import Traits
@@ -17,6 +17,7 @@ from remit_gateway.model.queries import Paging, TaskFilter
 from remit_gateway.operations import (
     approvals,
     dead_letters,
+    forks,
     goals,
     keys,
     registry,
@@ -125,6 +126,12 @@ async def control_task(call: Authenticated, task_id: Id, wait: Wait = 5) -> Resp
     """Gives the task once the control has taken effect, or as it stands after `wait`."""
     action = (await call.body(ControlBody)).action
     return answer(await tasks.control(call.gateway, call.caller, task_id, action, wait), 202)
+
+
+@router.post("/tasks/{task_id}/forks", **described(Forked, 200, NewFork))
+async def fork_task(call: Authenticated, task_id: Id) -> Response:
+    """Starts a task that goes on from an event of this one, with the caller as its requester."""
+    return answer(await forks.start(call.gateway, call.caller, task_id, await call.body(NewFork)))
 
 
 @router.get("/threads", **described(Page[views.ThreadSummary]))

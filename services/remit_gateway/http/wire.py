@@ -164,6 +164,7 @@ def described(
 def _content(kind: object, media_type: str = "application/json") -> dict[str, Any]:
     (schema,), named = msgspec.json.schema_components([kind], ref_template=_REFERENCE)
     SCHEMAS.update(named)
-    if media_type == EVENTS:  # OpenAPI 3.1 has no way to describe each event.
-        schema = {"type": "string", "description": f"Each event's data is a {schema['$ref']}."}
+    if media_type == EVENTS:
+        data = {"type": "string", "contentMediaType": "application/json", "contentSchema": schema}
+        schema = {"type": "object", "properties": {"id": {"type": "string"}, "data": data}}
     return {media_type: {"schema": schema}}

@@ -52,12 +52,14 @@ class LevelRows:
 
     def add(self, about: About, finished: Mapping[str, Any]) -> None:
         count = self._counts[finished["at"] // MINUTE * MINUTE, about.agent, *about.scope.items()]
+        count.cost += finished["cost_usd"] or 0
+        if about.chain[-1:] == [about.agent]:  # A part of its parent's work is no task of its own.
+            return
         waited = finished["approval_wait_ms"]
         latency = max(1, finished["duration_ms"] - waited)
         count.statuses[finished["status"]] += 1
         count.latencies[math.ceil(_BINS_PER_DOUBLING * math.log2(latency))] += 1
         count.escalations += waited > 0
-        count.cost += finished["cost_usd"] or 0
 
     def rows(self) -> Iterator[LevelRow]:
         cells: defaultdict[tuple[Any, ...], _Count] = defaultdict(_Count)
@@ -69,7 +71,7 @@ class LevelRows:
                     cells[series, step, at - at % step, agent, array(marks)].absorb(count)
         for (series, step, at, agent, held), count in cells.items():
             ended = (count.statuses[status] for status in ("completed", "failed", "cancelled"))
-            bins = array(count.latencies[n] for n in range(max(count.latencies) + 1))
+            bins = array(count.latencies[n] for n in range(max(count.latencies, default=0) + 1))
             place = series, step, at, digest(held + agent), agent.encode(), held
             yield LevelRow._make((*place, *ended, count.escalations, count.cost, bins))
 

@@ -13,6 +13,7 @@ from remit_gateway.model.marks import Traits, array, digest, scope_of
 from remit_gateway.model.pages import END_OF_TIME, Listing, Where
 from remit_gateway.model.pages import Paging as Paging
 from remit_gateway.model.rows import letter_key, origin_of, thread_key
+from remit_gateway.model.together import Together
 from remit_gateway.model.writes import columns
 from remit_schemas import topics
 from remit_schemas.public import Goal
@@ -66,6 +67,9 @@ class TaskFilter(NamedTuple):
 class Queries:
     def __init__(self, database: Database) -> None:
         self._database, self._query = database, database.query
+        self.look_up_goals = Together(self._look_up_goals)
+        """The rows of sent goals, and of tasks, by id. Other callers' are among them."""
+        self.note_sent = Together(self._note_sent)
 
     async def tasks_by_id(self, task_ids: Iterable[str]) -> dict[str, Any]:
         return await self._by_id(
@@ -75,12 +79,16 @@ class Queries:
     async def sent_by_id(self, task_ids: Iterable[str]) -> dict[str, Any]:
         return await self._by_id("* from remit_gateway.sent where", task_ids)
 
-    async def note_sent(self, rows: Sequence[tuple[bytes, str, int, bytes, bytes, bytes]]) -> None:
+    async def _look_up_goals(self, task_ids: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+        # In this order, since a goal leaves the first table only once it is in the second.
+        return await self.sent_by_id(task_ids), await self.tasks_by_id(task_ids)
+
+    async def _note_sent(self, rows: list[tuple[bytes, str, int, bytes, bytes, bytes]]) -> None:
         await self._query(
             "insert into remit_gateway.sent select * from unnest("
             "%b::bytea[], %b::text[], %b::bigint[], %b::bytea[], %b::bytea[], %b::bytea[]) "
             "on conflict do nothing",
-            *columns(sorted(rows)),  # In one order, so that two callers cannot deadlock.
+            *columns(sorted(rows)),  # In one order, so that two replicas cannot deadlock.
         )
 
     async def tasks(

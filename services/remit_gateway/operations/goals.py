@@ -57,6 +57,12 @@ async def submit_one(gateway: Gateway, caller: Caller, goal: Goal) -> Submission
     return submission
 
 
+def require_unreserved(goal_id: str) -> None:
+    if goal_id.startswith(_RESERVED):
+        detail = f"The id {quoted(goal_id)} begins with {_RESERVED!r}, as only Remit's do."
+        raise Refused(400, "id_reserved", detail, "Give the goal another id.")
+
+
 def conflict(goal_id: str) -> Refused:
     return Refused(
         409,
@@ -72,9 +78,7 @@ async def submit(gateway: Gateway, caller: Caller, goals: Sequence[Goal]) -> lis
     if len(goals) > 1:  # The request has paid for one.
         gateway.door.limits.charge(caller, len(goals) - 1)
     for goal in goals:
-        if goal.goal_id.startswith(_RESERVED):
-            detail = f"The id {quoted(goal.goal_id)} begins with {_RESERVED!r}, as only Remit's do."
-            raise Refused(400, "id_reserved", detail, "Give the goal another id.")
+        require_unreserved(goal.goal_id)
     goals = [replace(g, requested_by=caller.name, scope=caller.confine(g.scope)) for g in goals]
     prints = [gateway.vault.digest(content_of(goal)) for goal in goals]
     known = await _known(gateway, {goal.goal_id for goal in goals})
@@ -105,9 +109,8 @@ def _sent(goal: Goal, known: _Known) -> tuple[bytes, str, int, bytes, bytes, byt
 
 
 async def _known(gateway: Gateway, task_ids: set[str]) -> dict[str, _Known]:
-    # In this order, since a goal leaves the first table only once it is in the second.
-    sent = await gateway.queries.sent_by_id(task_ids)
-    rows = await gateway.queries.tasks_by_id(task_ids)
+    found = await gateway.queries.look_up_goals(task_ids)
+    sent, rows = ({name: each[name] for name in task_ids if name in each} for each in found)
     known = {
         task_id: _Known(Receipt.parse(row.receipt).fingerprint, row.receipt)
         for task_id, row in sent.items()

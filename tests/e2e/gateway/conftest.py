@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from remit.client import Client
+from tests.e2e.gateway.access import World
 from tests.stack import Stack
 
 
@@ -12,6 +13,11 @@ def stack(tmp_path_factory):
     app, folder = Path(__file__).with_name("app"), tmp_path_factory.mktemp("gateway")
     with Stack(app, folder, partitions=3) as running:
         yield running
+
+
+@pytest.fixture(scope="package")
+def world(stack):
+    return World(stack)
 
 
 @pytest.fixture

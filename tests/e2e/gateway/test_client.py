@@ -191,3 +191,21 @@ def test_the_async_client_has_the_same_verbs(stack):
             return await asyncio.gather(*(client.run("support", f"echo {n}") for n in range(30)))
 
     assert [task.output for task in asyncio.run(many())] == [f"echo {n}" for n in range(30)]
+
+
+def test_a_root_stands_for_its_descendants_in_lists_and_requests(stack, client, approver):
+    root = client.run("manager", "refund A-1", scope={"family": "one"})
+    (request,), (_, child) = root.requests, client.tree(root)
+
+    assert (root.status, request.task_id) == ("awaiting_approval", child.task_id)
+    waiting = client.tasks(search="manager family=one", status="awaiting_approval")
+    assert waiting == client.tasks(scope=root.scope) == client.tree(child)[:1]
+    assert [each.task_id for each in client.tasks(parent=root)] == [child.task_id]
+    assert client.approvals(task=root) == [request]
+    assert "- support" in stack.cli("tasks", "tree", root.task_id).stdout
+    approver.approve(request)
+    assert client.wait(root).output == "They say: paid 40 for A-1"
+    assert (client.agent("adder").kind, client.agent("adder").graph.steps[0].name) == (
+        "workflow",
+        "add",
+    )

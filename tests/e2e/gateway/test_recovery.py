@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 from contextlib import contextmanager
 
 import psycopg
@@ -12,10 +11,10 @@ from confluent_kafka import Producer
 from remit.client import Client, GatewayError
 from remit.client.bodies import GoalBody
 from remit.deploy import open_reader
-from remit.local.ports import HOST, Ports, answers_ready
 from remit.log import Outgoing, partition_of
 from remit_gateway.model.rows import unpack
 from remit_schemas import topics
+from tests.e2e.gateway.replica import replica
 from tests.stack import eventually
 
 
@@ -35,15 +34,8 @@ def answers(client):
 
 @contextmanager
 def second_gateway(stack):
-    with Ports() as ports:
-        port = ports.claim()
-        env = stack.env | {"REMIT_HTTP_PORT": str(port)}
-        with subprocess.Popen([*stack.remit, "serve", "gateway"], env=env) as process:
-            try:
-                eventually(lambda: answers_ready(port))
-                yield Client(f"http://{HOST}:{port}", stack.settings.require("local_key"))
-            finally:
-                process.terminate()
+    with replica(stack) as other:
+        yield Client(other.url, stack.settings.require("local_key"))
 
 
 @pytest.mark.parametrize(

@@ -1,42 +1,32 @@
-"""Searches the log for what was done, allowed and decided. Findings hold facts and no content."""
+"""What an audit search finds in an entry: what was done, allowed and decided, with no content."""
 
-import heapq
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
-from remit.entries import Reader, events_of
+from remit.bi_rows import columns_of, event_id
+from remit.client.oversight import Finding, Kind
+from remit.entries import events_of
 from remit.log import Stored
-from remit_audit.rows import columns_of, event_id
-from remit_audit.seals import SEALED
 from remit_schemas import topics
 from remit_schemas.events import Entry, executor, memory
-from remit_schemas.topics import HOUR, Topic
+from remit_schemas.topics import Topic
 
-_CLOCK_SKEW = HOUR
-_KINDS = {
+_KINDS: dict[Topic, Kind] = {
     topics.TASK_ROWS: "task",
     topics.MODEL_CALL_ROWS: "model-call",
     topics.TOOL_CALL_ROWS: "tool-call",
     topics.POLICY_DECISION_ROWS: "verdict",
     topics.APPROVAL_ROWS: "decision",
 }
-
-
-class Finding(NamedTuple):
-    at: int
-    kind: str
-    task_id: str
-    agent: str
-    tool: str
-    outcome: str
-    detail: str
-    people: list[str]
-    """Who acted here."""
-    requested_by: str
-    scope: dict[str, str]
-    event_id: str
+_SERVICES: dict[Kind | None, tuple[str, ...]] = {
+    None: ("executor", "policy", "approvals", "tools", "memory"),
+    "tool-call": ("tools", "memory"),
+    "verdict": ("policy",),
+    "decision": ("approvals",),
+    "erasure": ("memory",),
+}
 
 
 @dataclass(frozen=True)
@@ -47,40 +37,38 @@ class Query:
     person: str = ""
     since: int = 0
     until: int = 2**62
+    kind: Kind | None = None
+    task_id: str = ""
+
+    @property
+    def topics(self) -> list[Topic]:
+        """Those that can hold a match."""
+        return [topics.EVENTS[name] for name in _SERVICES.get(self.kind, ("executor",))]
+
+    def may_match(self, record: Any) -> bool:
+        """Avro stores text as it is, so a record that lacks a word need not be decoded."""
+        value = record.value or b""
+        for word in self._words:
+            if word not in value:
+                return False
+        return bool(record.key)
 
     def matches(self, found: Finding) -> bool:
         return (
             self.since <= found.at < self.until
             and self.scope.items() <= found.scope.items()
+            and self.kind in (None, found.kind)
             and self.agent in ("", found.agent)
             and self.tool in ("", found.tool)
             and self.person in ("", found.requested_by, *found.people)
         )
 
-
-def search(reader: Reader, query: Query) -> Iterator[Finding]:
-    """Oldest first."""
-    logs = (topic for topic in SEALED if topic.record is Entry)
-    runs = [_search(reader, t, p, query) for t in logs for p in range(reader.log.partitions)]
-    return heapq.merge(*runs, key=lambda found: found.at)
+    @cached_property
+    def _words(self) -> list[bytes]:
+        return [w.encode() for w in (self.person, self.tool, self.agent, *self.scope.values()) if w]
 
 
-def _search(reader: Reader, topic: Topic, partition: int, query: Query) -> Iterator[Finding]:
-    start = reader.log.offset_at(topic.name, partition, max(0, query.since - _CLOCK_SKEW))
-    if start is None:
-        return
-    # Avro stores text as it is, so a record that lacks one of these words need not be decoded.
-    words = [w.encode() for w in (query.agent, query.tool, query.person, *query.scope.values())]
-    with closing(reader.log.read(topic.name, partition, start)) as records:
-        for record in records:
-            if record.key and all(word in (record.value or b"") for word in words):
-                entry = reader.codec.decode(topic, record.value)
-                if entry.at > query.until + _CLOCK_SKEW:
-                    return
-                yield from filter(query.matches, _findings(record, entry))
-
-
-def _findings(record: Stored, entry: Entry) -> Iterator[Finding]:
+def findings_of(record: Stored, entry: Entry) -> Iterator[Finding]:
     about = entry.about
     for index, event in enumerate(events_of(entry, None)):
         if described := _describe(event, entry):
@@ -89,7 +77,7 @@ def _findings(record: Stored, entry: Entry) -> Iterator[Finding]:
             yield Finding(entry.at, *what, about.requested_by, about.scope, event_id(record, index))
 
 
-def _describe(event: Any, entry: Entry) -> tuple[str, str, str, str, list[str]] | None:
+def _describe(event: Any, entry: Entry) -> tuple[Kind, str, str, str, list[str]] | None:
     """Its kind, tool, outcome and detail, and who acted."""
     match event:
         case executor.TaskControlled():
