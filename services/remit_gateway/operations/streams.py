@@ -19,8 +19,9 @@ from remit.log import Place, Stored
 from remit_gateway.access import Caller
 from remit_gateway.gateway import Gateway
 from remit_gateway.live import Reader
+from remit_gateway.model.rows import EXECUTOR
 from remit_gateway.operations import tasks
-from remit_gateway.problems import bad_cursor
+from remit_gateway.problems import bad_cursor, quoted, unavailable
 from remit_schemas.public import StreamEvent
 from remit_schemas.topics import STREAM
 
@@ -75,7 +76,8 @@ async def follow(
     The first comes as soon as the caller has been checked, and then one at least every second.
     Nothing is read ahead, so a slow taker only falls behind. Close the generator after use.
     """
-    at = await _start(gateway, caller, task_id, Cursor.parse(cursor) if cursor else None, receipt)
+    given = Cursor.parse(cursor) if cursor else None
+    at, is_accepted = await _start(gateway, caller, task_id, given, receipt)
     deadline = time.monotonic() + wait + _OVERTIME
     with gateway.live.reader(task_id, at.offset) as reader:
         resting = asyncio.create_task(_await_rest(gateway, caller, task_id, receipt, wait))
@@ -88,6 +90,9 @@ async def follow(
                     spoke = time.monotonic()
                 patience = 0.02 if resting.done() else spoke + _HEARTBEAT - time.monotonic()
                 records = await reader.take(patience)
+                if records and not is_accepted:
+                    await _await_acceptance(gateway, caller, task_id, receipt)
+                    is_accepted = True
                 items, at = _items(task_id, records, at, reader, gateway.codec)
                 if items:
                     yield items
@@ -103,16 +108,34 @@ async def follow(
 
 async def _start(
     gateway: Gateway, caller: Caller, task_id: str, given: Cursor | None, receipt: str | None
-) -> Cursor:
+) -> tuple[Cursor, bool]:
+    """Where to read from, and whether the executor has accepted the goal."""
     place = gateway.live.place_of(task_id)
     # Before the look: a task that has not begun by then has all its events after this offset.
     end = (await gateway.kafka.ends([STREAM]))[place]
     task = await tasks.get(gateway, caller, task_id, 0, receipt)
     if given:  # A broker's crash may have cut the topic short.
-        return given if given.offset <= end else Cursor(end, 0, given.told)
-    if task.created_at is None:
-        return Cursor(end)
-    return Cursor(await _offset_at(gateway, place, task.created_at - _EARLY_MS, end))
+        at = given if given.offset <= end else Cursor(end, 0, given.told)
+    elif task.created_at is None:
+        at = Cursor(end)
+    else:
+        at = Cursor(await _offset_at(gateway, place, task.created_at - _EARLY_MS, end))
+    return at, task.created_at is not None
+
+
+async def _await_acceptance(
+    gateway: Gateway, caller: Caller, task_id: str, receipt: str | None
+) -> None:
+    """Until then the events may be those of another caller's goal, which took the id first."""
+    with gateway.follower.watches.watch() as watch:
+
+        async def look() -> tuple[bool, bool]:
+            task = await tasks.get(gateway, caller, task_id, 0, receipt)
+            return (task.created_at is not None,) * 2
+
+        watch.add(EXECUTOR, task_id)
+        if not await gateway.follower.until(watch, look, _OVERTIME):
+            raise unavailable(f"The executor has yet to accept the goal {quoted(task_id)}.")
 
 
 async def _await_rest(

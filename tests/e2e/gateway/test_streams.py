@@ -3,9 +3,14 @@
 import asyncio
 import subprocess
 
+import psutil
 import pytest
 
 from remit.client import GatewayError, StillRunning
+from remit.deploy import open_reader
+from remit.log import Outgoing, partition_of
+from remit_schemas.public import Goal
+from remit_schemas.topics import GOALS
 from tests.e2e.gateway.test_http import with_key
 from tests.e2e.gateway.test_recovery import second_gateway
 
@@ -85,6 +90,25 @@ def test_only_those_who_may_read_a_task_may_follow_it(stack, client, http):
 
     assert raised.value.code == "not_found"
     assert http.get(f"/v1/tasks/{task.task_id}/stream?cursor=w").status_code == 400
+
+
+def test_a_goal_that_loses_its_id_is_not_shown_the_winners_events(stack, client):
+    shop, reader = with_key(stack, client, "runner-up", "submitter"), open_reader(stack.settings)
+    first = Goal("contested", "private", "reciter", requested_by="winner", stream=True)
+    place = partition_of(b"contested", stack.settings.partitions)
+    record = Outgoing(GOALS.name, place, b"contested", reader.codec.encode(GOALS, first))
+    executor, seen = psutil.Process(stack.pids("executor")[0]), []
+    executor.suspend()
+    try:
+        reader.log.send([record])
+        items = shop.stream("reciter", "mine", goal_id="contested").items()
+        next(items)
+    finally:
+        executor.resume()
+
+    with pytest.raises(GatewayError, match="contested"):
+        seen.extend(item.event for item in items)
+    assert not any(seen)
 
 
 def test_run_prints_tokens_as_they_come(stack, tmp_path):
