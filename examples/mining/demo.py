@@ -1,6 +1,7 @@
 """`make demo`: starts a stack of its own, takes one goal through its approval, and stops."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -43,8 +44,8 @@ def recover_haulage() -> None:
         client.wait(goal, timeout=120)
     say("Each agent worked in a task of its own, under its own grants.")
     run("tasks", "tree", goal.task_id)
-    say("Every step is on the log. This is the hire, in the fleet agent's trail.")
-    run("tasks", "show", str(request.task_id), grep="hire_trucks")
+    say("Every step is on the log. From the fleet agent's trail: why it was asked, and the hire.")
+    run("tasks", "show", str(request.task_id), grep="on behalf|hire_trucks")
     say("This is the supervisor's whole trail, and its result.")
     run("tasks", "show", goal.task_id)
 
@@ -85,9 +86,9 @@ def say(words: str) -> None:
 
 
 def run(*arguments: str, grep: str = "") -> None:
-    command = announced(*arguments, pipe=f" | grep {grep}" if grep else "")
+    command = announced(*arguments, pipe=f" | grep -E {shlex.quote(grep)}" if grep else "")
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
-    print(*(line for line in done.stdout.splitlines() if grep in line), sep="\n", flush=True)
+    print(*(line for line in done.stdout.splitlines() if re.search(grep, line)), sep="\n", flush=True)
     if done.returncode:
         sys.exit(done.returncode)
 

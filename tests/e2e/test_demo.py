@@ -20,6 +20,7 @@ def test_with_no_terminal_it_approves_prints_the_tree_and_the_trail_and_ends():
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"^supervisor .*\n.*maintenance .*\n.*fleet .*completed", done.stdout, re.M)
+    assert "The repairs are settled" in done.stdout
     assert "approved by demo-approver" in done.stdout
     assert re.search(r"^Met +target_tph", done.stdout, re.M)
 
