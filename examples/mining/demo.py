@@ -88,7 +88,8 @@ def say(words: str) -> None:
 def run(*arguments: str, grep: str = "") -> None:
     command = announced(*arguments, pipe=f" | grep -E {shlex.quote(grep)}" if grep else "")
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
-    print(*(line for line in done.stdout.splitlines() if re.search(grep, line)), sep="\n", flush=True)
+    lines = [line for line in done.stdout.splitlines() if re.search(grep, line)]
+    print(*lines, sep="\n", flush=True)
     if done.returncode:
         sys.exit(done.returncode)
 

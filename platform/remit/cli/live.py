@@ -7,7 +7,7 @@ from collections import deque
 from msgspec.structs import replace
 
 from remit.cli.text import safe
-from remit.cli.trail import trail_lines
+from remit.cli.trail import Narrator
 from remit.client import Client, Task
 from remit.client.transcript import Transcript
 from remit.client.views import Submission, TrailEvent
@@ -23,7 +23,7 @@ class Screen:
         self._client, self._stream = client, client.follow(submission)
         self._cursor: str | None = None
         self._unprinted: deque[TrailEvent] = deque()
-        self._replies = 0
+        self._narrator, self._replies = Narrator(), 0
         self._said, self._step = Transcript(), -1
         self._is_speaking = False
 
@@ -75,5 +75,5 @@ class Screen:
                 self._replies += 1
                 event = replace(event, data=event.data | {"text": "", "output": ""})
             self._unprinted.popleft()
-            for line in trail_lines([event]):
+            for line in self._narrator.lines([event]):
                 print(line, flush=True)

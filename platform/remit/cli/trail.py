@@ -6,17 +6,47 @@ from typing import Any
 
 from remit.cli.text import moment, one_line
 from remit.client.views import TrailEvent
-from remit_schemas.events.workflows import JOIN, START
+from remit_schemas.events.workflows import END, JOIN, START
 
 _WIDTH = 200
 
 
+class Narrator:
+    """Tells a trail that comes in parts. Some lines depend on earlier events."""
+
+    def __init__(self) -> None:
+        self._teams: set[str] = set()
+        self._children: dict[str, str] = {}
+        """Each child task's agent, by the call that started it."""
+
+    def lines(self, events: Iterable[TrailEvent]) -> Iterator[str]:
+        """One line for each event that tells a person something. They are safe to print."""
+        for event in events:
+            if words := self._words(event):
+                time = datetime.fromtimestamp(event.at / 1000).time().isoformat("milliseconds")
+                yield f"{time}  {event.service:9}  {one_line(words, _WIDTH)}"
+
+    def _words(self, event: TrailEvent) -> str:
+        data, is_team = event.data, event.stream in self._teams
+        child = self._children.get(data.get("call_id", ""))
+        match event.type:
+            case "WorkflowBegun" if data["kind"] == "team":
+                self._teams.add(event.stream)
+            case "ChildStarted":
+                self._children[data["call_id"]] = data["agent"]
+            case "ChildEnded" if data["status"] == "completed":
+                return ""  # Its answer follows.
+            case "ChildEnded":
+                return _and(f"{child or 'child task'} {data['status']}", ": ", data["error_code"])
+            case "CallEnded" if child and data["outcome"] == "ok" and not is_team:
+                return _and(f"{child} answers", ": ", data["output"])
+            case name if is_team and name in _TOLD_BY_THE_CHAT:
+                return ""
+        return _words(event)
+
+
 def trail_lines(events: Iterable[TrailEvent]) -> Iterator[str]:
-    """One line for each event that tells a person something. They are safe to print."""
-    for event in events:
-        if words := _words(event):
-            time = datetime.fromtimestamp(event.at / 1000).time().isoformat("milliseconds")
-            yield f"{time}  {event.service:9}  {one_line(words, _WIDTH)}"
+    return Narrator().lines(events)
 
 
 def _words(event: TrailEvent) -> str:
@@ -69,6 +99,23 @@ def _call(data: dict[str, Any]) -> str:
     return _and(f"call ends as {data['outcome']}", ": ", data["error"] or data["output"])
 
 
+def _request(data: dict[str, Any]) -> str:
+    if data["kind"] == "question":
+        return "asks a person a question"
+    return f"asks a person about {data['tool'] or 'the start of the task'}"
+
+
+def _message(data: dict[str, Any]) -> str:
+    verb = f"tells {', '.join(data['audience'])}" if data["audience"] else "says"
+    return _and(f"{data['sender']} {verb}", ": ", data["text"])
+
+
+def _step(data: dict[str, Any]) -> str:
+    to = "" if data["to"] in (END, JOIN) else data["to"]
+    words = _and(f"step {data['step']} ends", ", and leads to ", to)
+    return "" if data["step"] in (START, JOIN) else words
+
+
 _TELLERS: dict[str, str | Callable[[dict[str, Any]], str]] = {
     "TaskAccepted": "accepts the goal: {input}",
     "ModelReplied": _reply,
@@ -82,7 +129,7 @@ _TELLERS: dict[str, str | Callable[[dict[str, Any]], str]] = {
     "TaskStopping": lambda data: _and("task stops", ": ", data["error_code"] or data["warning"]),
     "TaskFinished": lambda data: _and(f"task {data['status']}", ": ", data["error_code"]),
     "VerdictGiven": _verdict,
-    "RequestOpened": lambda data: f"asks a person about {data['tool'] or 'the start of the task'}",
+    "RequestOpened": _request,
     "DecisionReceived": lambda data: data["message"] and f"{data['approver']}: {data['message']}",
     "RequestRevised": "revision {revision}: {arguments}",
     "DecisionRuled": _ruling,
@@ -107,17 +154,19 @@ _TELLERS: dict[str, str | Callable[[dict[str, Any]], str]] = {
     "HistorySummarized": "{model} sums up the thread's oldest turns",
     "TaskDelegated": "on behalf of task {parent_task_id}: {reason}",
     "ChildStarted": "{agent} begins task {task_id}",
-    "ChildEnded": lambda data: _and(f"child task {data['status']}", ": ", data["error_code"]),
-    "MessagePosted": "{sender} says: {text}",
-    "MessagesRead": lambda data: f"reads from {', '.join(p['sender'] for p in data['posts'])}",
+    "MessagePosted": _message,
+    "MessagesRead": lambda data: (
+        f"reads what came from {', '.join(p['sender'] for p in data['posts'])}"
+    ),
     "StepCalled": "step {step} asks for {tool}({arguments})",
     "StepSlept": lambda data: f"step {data['step']} waits until {moment(data['until'])}",
-    "StepEnded": lambda data: "" if data["step"] in (START, JOIN) else f"step {data['step']} ends",
+    "StepEnded": _step,
     "StepFailed": lambda data: _and(data["error"], " Goes on at ", data["to"]),
     "SplitOpened": lambda data: f"{data['split']} splits into {len(data['steps'])}",
     "SplitClosed": "{split} joins",
     "WorkflowAnswered": lambda data: _and("answers", ": ", data["output"] or data["text"]),
 }
+_TOLD_BY_THE_CHAT = {"StepCalled", "StepEnded", "SplitOpened", "SplitClosed", "WorkflowAnswered"}
 _REPEATS_ANOTHER = {
     *("TaskAdmitted", "ToolRequested", "AttemptStarted", "CallDelayed", "CallReleased"),
     *("AskHeld", "AskSuspended", "AskClosed", "ReviewRequested", "RequestRemoved"),
