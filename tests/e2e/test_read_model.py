@@ -60,8 +60,8 @@ def begun(about, at, *more):
     return record(0, 0, at, happened, about.task_id, about)
 
 
-def ended(about, at, status="completed"):
-    finished = events.TaskFinished(status, at, 100, cost_usd=0.25)
+def ended(about, at, status="completed", cost=0.25):
+    finished = events.TaskFinished(status, at, 100, cost_usd=cost, total_cost_usd=cost)
     return record(1, 2, at, [finished], about.task_id, about)
 
 
@@ -151,3 +151,14 @@ def test_each_ending_counts_once_wherever_the_batch_ends(model, cut):
     )
     assert counts(reused.scope, DAY) == [(0, 0, 1, 0.25, 1), (40 * DAY, 1, 0, 0.25, 1)]
     assert [t.created_at for t in model.listed(Traits({"tenant": "a"}))] == [40 * DAY]
+
+
+def test_unpriced_tasks_count_beside_priced_ones_and_a_part_only_costs(model):
+    free, paid = About("free", agent="a"), About("paid", agent="b")
+    part = About("part", "paid", agent="b", chain=["b"])
+    model.store(EXECUTOR, [begun(about, 1) for about in (free, paid, part)])
+    model.store(EXECUTOR, [ended(free, 2, cost=None), ended(paid, 2), ended(part, MINUTE)])
+
+    rows = model.run(model.queries.levels({}, None, DAY, 0, DAY))
+
+    assert sorted((r.agent, r.completed, r.cost) for r in rows) == [(b"a", 1, 0), (b"b", 1, 0.5)]

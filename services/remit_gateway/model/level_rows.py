@@ -37,7 +37,7 @@ class _Count:
     statuses: Counter[str] = field(default_factory=Counter)
     latencies: Counter[int] = field(default_factory=Counter)
     escalations: int = 0
-    cost: float = 0
+    cost: float = 0.0
 
     def absorb(self, other: "_Count") -> None:
         self.statuses.update(other.statuses)
