@@ -53,8 +53,8 @@ def many_steps(turn):
 standard = Agent("standard", three_turns, tools=[look_up, book])
 gated = Agent("gated", one_approval, tools=[release])
 long = Agent("long", many_steps, tools=[look_up], max_steps=1_000_000)
-wide = Fleet("wide", standard, max_running=2000, max_queue=100_000)
-narrow = Fleet("narrow", standard, max_queue=100_000)
+thousand = Fleet("thousand", standard, max_running=1000, max_queue=100_000)
+hundred = Fleet("hundred", standard, max_running=100, max_queue=100_000)
 
 
 class Instant(Provider):
