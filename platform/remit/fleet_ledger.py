@@ -6,7 +6,7 @@ gateway stores those, so its rows do not depend on where batches begin and end.
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -37,6 +37,8 @@ class Tally:
     completed: int = 0
     failed: int = 0
     cancelled: int = 0
+    awaiting_approval: int = 0
+    """The fleet does not know. Whoever has the requests fills it in."""
 
     @property
     def joined(self) -> int:
@@ -56,6 +58,7 @@ class Tally:
             total=self.joined + coming,
             queued=self.queued + (0 if is_cancelled else coming),
             running=self.running,
+            awaiting_approval=self.awaiting_approval,
             completed=self.completed,
             failed=self.failed,
             cancelled=self.cancelled + (coming if is_cancelled else 0),
@@ -66,10 +69,11 @@ class Tally:
         )
 
 
-class Ending(NamedTuple):
+class Attempt(NamedTuple):
     seq: int
+    """Of its end, in its fleet's stream. 0: it has yet to end."""
     task_id: str
-    status: FinalStatus
+    status: FinalStatus | Literal["queued", "running"]
 
 
 @dataclass
@@ -77,8 +81,8 @@ class Ledger:
     facts: defaultdict[str, Facts] = field(default_factory=lambda: defaultdict(dict))
     """By stream."""
     runs: defaultdict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
-    endings: dict[tuple[str, str, str], Ending | None] = field(default_factory=dict)
-    """By fleet, run and job. None: it is being tried again."""
+    jobs: dict[tuple[str, str, str], Attempt] = field(default_factory=dict)
+    """By fleet, run and job. One that has never left the queue is only counted."""
 
     def add(self, entry: Entry) -> None:
         for seq, event in enumerate(map(from_branch, entry.events), entry.seq):
@@ -93,25 +97,28 @@ class Ledger:
         match event:
             case fleets.JobJoined():
                 run.queued += 1
-                job_id, attempt = job_of(event.task_id)
-                if attempt > 1:
+                if job_of(event.task_id)[1] > 1:
                     run.failed -= 1
-                    self.endings[fleet, event.run_id, job_id] = None
+                    self._note(fleet, event.run_id, Attempt(0, event.task_id, "queued"))
             case fleets.JobEnded():
                 run.running -= event.had_slot
                 run.queued -= not event.had_slot
                 setattr(run, event.status, getattr(run, event.status) + 1)
-                ending = Ending(seq, event.task_id, event.status)
-                self.endings[fleet, event.run_id, job_of(event.task_id)[0]] = ending
+                self._note(fleet, event.run_id, Attempt(seq, event.task_id, event.status))
             case fleets.JobsReleased():
                 run.queued -= len(event.task_ids)
                 run.running += len(event.task_ids)
+                for task_id in event.task_ids:
+                    self._note(fleet, event.run_id, Attempt(0, task_id, "running"))
             case fleets.RunOpened():
                 run.state, run.size = event.state, max(run.size, event.size)
                 if run.at is None:
                     run.at, run.requested_by, run.scope = at, event.requested_by, event.scope
             case fleets.RunControlled():
                 run.state = event.state
+
+    def _note(self, fleet: str, run_id: str, attempt: Attempt) -> None:
+        self.jobs[fleet, run_id, job_of(attempt.task_id)[0]] = attempt
 
 
 def fleet_view(name: str, facts: Facts, queued: int, running: int) -> FleetInfo:

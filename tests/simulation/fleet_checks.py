@@ -58,8 +58,8 @@ class FleetPeople:
     def retry(self):
         """As the gateway does. Two orders may come before the fleet has counted the first."""
         ledger, stack = self.sim.promises.fleets.ledger, self.sim.stack
-        for (fleet, run_id, _), ending in list(ledger.endings.items()):
-            if ending and ending.status == "failed":
+        for (fleet, run_id, _), ending in list(ledger.jobs.items()):
+            if ending.status == "failed":
                 run = ledger.runs[fleet, run_id].view(fleet, run_id)
                 for fork in retries(stack.tasks([ending.task_id]).values(), run, 2):
                     self.retried.add(task_id := fork.goal.goal_id)
@@ -117,8 +117,8 @@ class FleetPromises:
         assert not (self.waiting or self.let_go), f"{self.waiting | self.let_go} are in the fleet"
         assert self.ended == Counter(list(self.jobs)), "a job did not leave its fleet exactly once"
         assert self.fired == {task_id for task_id in results if task_id.startswith(FIRING)}
-        last = Counter((run, e.status) for (_, run, _), e in self.ledger.endings.items())
-        for ending in self.ledger.endings.values():
+        last = Counter((run, e.status) for (_, run, _), e in self.ledger.jobs.items())
+        for ending in self.ledger.jobs.values():
             assert results[ending.task_id].status == ending.status
         for (_, run_id), tally in self.ledger.runs.items():
             told = tally.queued, tally.running, tally.completed, tally.failed, tally.cancelled

@@ -132,6 +132,7 @@ def test_a_retry_reruns_only_failures_and_at_most_max_attempts():
     _, mended = box.results(run, status="completed")
     facts = mended.task_id, mended.metadata, mended.requested_by, mended.thread_id
     assert facts == ("remit:retry/2/flaky", {"row": "2"}, "ops", "flaky")
+    assert (mended.job_id, mended.attempt, mended.input) == ("flaky", 2, "fail 1")
 
 
 def test_a_waiting_job_that_ends_leaves_the_queue():
@@ -216,6 +217,7 @@ def test_a_job_holds_one_slot_for_all_its_children():
     run = box.start_run("bosses", [{"input": {"n": number}} for number in range(2)])
 
     assert (counts(run), len(box.approvals())) == (("running", 1, 1, 0, 0, 0), 3)
+    assert run.awaiting_approval == 1
     approve_all(box)
     assert [task.output for task in box.results(run)] == ['{"n":0}', '{"n":1}']
 

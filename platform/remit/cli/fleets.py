@@ -8,17 +8,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from remit.cli.goals import Pairs, print_results, result_cells
+from remit.cli.goals import Pairs, gist
 from remit.cli.options import Json, Limit, Person, connect, pairs
-from remit.cli.text import moment, print_json, print_table
+from remit.cli.text import moment, one_line, print_json, print_table
 
 if TYPE_CHECKING:
     from remit.client import Client, Run
+    from remit.client.fleet_views import JobResult
 
 commands = typer.Typer(help="Run many jobs, a bounded number at a time.", no_args_is_help=True)
 
 Ref = Annotated[str, typer.Argument(metavar="FLEET/RUN")]
-Wait = Annotated[bool, typer.Option("--wait", help="Follow the run until it is done or paused.")]
+Wait = Annotated[
+    bool, typer.Option("--wait", help="Follow it until it is done, or waits for people.")
+]
 _COUNTS = "total", "queued", "running", "completed", "failed", "cancelled"
 
 
@@ -47,7 +50,9 @@ def start(
         str | None, typer.Option("--id", help="The same id and rows again start nothing twice.")
     ] = None,
     scope: Pairs = None,
-    wait: Annotated[bool, typer.Option(help="Follow the run until it is done or paused.")] = True,
+    wait: Annotated[
+        bool, typer.Option(help="Follow it until it is done, or waits for people.")
+    ] = True,
     person: Person = None,
     as_json: Json = False,
 ) -> None:
@@ -55,9 +60,10 @@ def start(
     from remit.cli.goal_files import read_goals
     from remit.client.bodies import new_id
 
-    run_id, client = run_id or new_id()[:12], connect(person)
+    is_named, run_id, client = bool(run_id), run_id or new_id()[:12], connect(person)
     jobs = [job for _, job in read_goals(file, None, f"{fleet}/{run_id}")]
-    print(f"Run {fleet}/{run_id}. If sending breaks off, add --id {run_id}.", file=sys.stderr)
+    if not is_named:
+        print(f"Run {fleet}/{run_id}. If sending breaks off, add --id {run_id}.", file=sys.stderr)
     with _bar() as show:
         run = client.start_run(
             fleet,
@@ -98,9 +104,10 @@ def results(
     import msgspec
 
     if not follow:
-        return print_results(connect().results(run, status=status), as_json)
+        found, heads = connect().results(run, status=status), ["TASK", "INPUT", "STATUS", "RESULT"]
+        return print_json(found) if as_json else print_table(heads, map(_cells, found), "None.")
     for task in connect().stream_results(run, status=status):
-        cells = [json.dumps(msgspec.to_builtins(task))] if as_json else result_cells(task)
+        cells = [json.dumps(msgspec.to_builtins(task))] if as_json else _cells(task)
         print(*cells, sep="  ", flush=True)
     return None
 
@@ -143,6 +150,10 @@ def retry(
     _conclude(client, outcome.run, wait, as_json)
 
 
+def _cells(job: "JobResult") -> tuple[str, ...]:
+    return one_line(job.task_id), one_line(job.input, 40), job.status, one_line(gist(job), 80)
+
+
 def _conclude(client: "Client", run: "Run", wait: bool, as_json: bool) -> None:
     run = _follow(client, run) if wait else run
     _show(run, as_json)
@@ -150,18 +161,26 @@ def _conclude(client: "Client", run: "Run", wait: bool, as_json: bool) -> None:
 
 
 def _follow(client: "Client", run: "Run") -> "Run":
+    last = None
     try:
         with _bar() as show:
             while True:
                 words = f"{run.running} running, {run.failed} failed"
+                if run.awaiting_approval:
+                    words += f", {run.awaiting_approval} waiting for a person"
                 show(words, run.total - run.queued - run.running, run.total)
-                if run.at_rest:
+                if run.at_rest or _is_held_up(run, last):
                     return run
-                run = client.run_status(run, wait=1)
+                last, run = run, client.run_status(run, wait=1)
     except KeyboardInterrupt:
         stop = f"remit fleets cancel {run.fleet}/{run.run_id}"
         print(f"\nThe run goes on. To stop it: {stop}", file=sys.stderr)
         raise typer.Exit(130) from None
+
+
+def _is_held_up(run: "Run", last: "Run | None") -> bool:
+    """Only people can move it on. At a single look, the next jobs may just be on their way."""
+    return run == last and 0 < run.awaiting_approval == run.running
 
 
 @contextmanager
@@ -195,3 +214,5 @@ def _print(found: list["Run"]) -> None:
     )
     heads = ["RUN", "STATUS", *map(str.upper, _COUNTS), "STARTED", "REQUESTED BY"]
     print_table(heads, rows, "No runs. Start one with `remit fleets start`.")
+    if asking := sum(run.awaiting_approval for run in found):
+        print(f"Running jobs that wait for a person: {asking}. See `remit approvals list`.")

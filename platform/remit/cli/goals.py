@@ -160,22 +160,15 @@ def _summary(submissions: list["Submission"]) -> str:
 
 def _print_results(client: "Client", submissions: list["Submission"], as_json: bool) -> bool:
     tasks = [client.wait(each) for each in submissions if each.outcome != "conflict"]
-    print_results(tasks, as_json)
-    return any(map(_has_failed, tasks))
-
-
-def print_results(tasks: list["Task"], as_json: bool) -> None:
     if as_json:
         print_json(tasks)
     elif tasks:
-        print_table(["TASK", "STATUS", "RESULT"], map(result_cells, tasks), "")
+        cells = ((task.task_id, task.status, one_line(gist(task), 100)) for task in tasks)
+        print_table(["TASK", "STATUS", "RESULT"], cells, "")
+    return any(map(_has_failed, tasks))
 
 
-def result_cells(task: "Task") -> tuple[str, str, str]:
-    return one_line(task.task_id), task.status, one_line(_gist(task), 100)
-
-
-def _gist(task: "Task") -> str:
+def gist(task: "Task") -> str:
     waiting = " ".join(f"request {request.request_id}" for request in task.requests)
     return task.output or task.error or task.error_code or waiting
 

@@ -10,9 +10,9 @@ import httpx
 
 from remit.client import fleet_verbs, verbs
 from remit.client.exchange import Exchange, Outcome, Steps
+from remit.client.fleet_views import JobResult
 from remit.client.inputs import Input
 from remit.client.streams import AsyncStream, Stream
-from remit.client.views import Task
 from remit.settings import Settings
 from remit_schemas.record import FinalStatus
 
@@ -150,7 +150,7 @@ class AsyncClient(_Base):
 
     async def stream_results(
         self, run: fleet_verbs.RunRef, *, status: FinalStatus | None = None
-    ) -> AsyncIterator[Task]:
+    ) -> AsyncIterator[JobResult]:
         """Each job as it ends, from the first, until the run is done."""
         page = None
         while not (page and page.done):
@@ -262,7 +262,7 @@ class Client(_Base):
 
     def stream_results(
         self, run: fleet_verbs.RunRef, *, status: FinalStatus | None = None
-    ) -> Iterator[Task]:
+    ) -> Iterator[JobResult]:
         """Each job as it ends, from the first, until the run is done."""
         page = None
         while not (page and page.done):

@@ -14,9 +14,9 @@ from remit.client.fleet_bodies import (
     ScheduleControlBody,
     check_jobs,
 )
-from remit.client.fleet_views import FleetInfo, Results, Retried, Run, ScheduleInfo
+from remit.client.fleet_views import FleetInfo, JobResult, Results, Retried, Run, ScheduleInfo
 from remit.client.verbs import Duration, Named
-from remit.client.views import Page, Task
+from remit.client.views import Page
 from remit.errors import RemitError
 from remit_schemas.record import FinalStatus
 
@@ -80,7 +80,7 @@ def wait_for_run(run: RunRef, *, timeout: Duration = None) -> Steps[Run]:
             raise error
 
 
-def results(run: RunRef, *, status: FinalStatus | None = None) -> Steps[list[Task]]:
+def results(run: RunRef, *, status: FinalStatus | None = None) -> Steps[list[JobResult]]:
     """The last attempt of each job that has ended so far, in the order that they did."""
     page = yield from results_after(run, None, status=status)
     found = page.items

@@ -1,11 +1,16 @@
 """What the gateway says of fleets and schedules. Times are milliseconds since 1970."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from remit.client.views import Status, Task
+from remit.fleet import job_of
+from remit.progress import Progress
 from remit_schemas.fleets import Overlap
+from remit_schemas.record import About
+
+_INPUT_SHOWN = 200
 
 
 class FleetInfo(Struct, frozen=True, kw_only=True):
@@ -21,7 +26,10 @@ class FleetInfo(Struct, frozen=True, kw_only=True):
 
 
 class Run(Struct, frozen=True, kw_only=True):
-    """Jobs that were started together. Each is counted once, by its last attempt."""
+    """Jobs that were started together. Each is counted once, by its last attempt.
+
+    Those that are `awaiting_approval` are among the `running`.
+    """
 
     fleet: str
     run_id: str
@@ -29,6 +37,7 @@ class Run(Struct, frozen=True, kw_only=True):
     total: int
     queued: int
     running: int
+    awaiting_approval: int = 0
     completed: int
     failed: int
     cancelled: int
@@ -46,10 +55,23 @@ class Run(Struct, frozen=True, kw_only=True):
         return self.done or (self.status == "paused" and not self.running)
 
 
+class JobResult(Task, frozen=True, kw_only=True):
+    """A job's last attempt. `input` has the first 200 characters, to tell the job by."""
+
+    job_id: str = ""
+    attempt: int = 1
+    input: str = ""
+
+    @classmethod
+    def of_job(cls, progress: Progress, about: About) -> Self:
+        (job_id, attempt), input = job_of(about.task_id), progress.accepted.input[:_INPUT_SHOWN]
+        return structs.replace(cls.of(progress, about), job_id=job_id, attempt=attempt, input=input)
+
+
 class Results(Struct, frozen=True):
     """Jobs in the order that they ended. `cursor` asks for those that follow, now or later."""
 
-    items: list[Task]
+    items: list[JobResult]
     cursor: str
     more: bool
     done: bool

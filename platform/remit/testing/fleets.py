@@ -8,17 +8,17 @@ import msgspec
 from remit.client import fleet_verbs as verbs
 from remit.client.fleet_bodies import StartBody
 from remit.client.fleet_verbs import Job, RunRef
-from remit.client.fleet_views import Retried, Run, ScheduleInfo
+from remit.client.fleet_views import JobResult, Retried, Run, ScheduleInfo
 from remit.client.verbs import Named, TaskRef
 from remit.client.views import Task
 from remit.errors import RemitError
-from remit.fleet_ledger import STREAMS, Ledger, schedule_view
+from remit.fleet_ledger import STREAMS, Attempt, Ledger, schedule_view
 from remit.replay import fork
 from remit.retrying import retries
 from remit.testing.stack import MemoryStack
 from remit_schemas import topics
 from remit_schemas.events.schedules import SCHEDULE_STREAM
-from remit_schemas.public import FleetControl, ScheduleControl
+from remit_schemas.public import ApprovalRequest, FleetControl, ScheduleControl
 from remit_schemas.record import FinalStatus, Record
 from remit_schemas.topics import Topic
 
@@ -28,6 +28,9 @@ class FleetVerbs(ABC):
 
     @abstractmethod
     def task(self, task: TaskRef) -> Task: ...
+
+    @abstractmethod
+    def approvals(self) -> list[ApprovalRequest]: ...
 
     @abstractmethod
     def settle(self) -> None: ...
@@ -58,15 +61,18 @@ class FleetVerbs(ABC):
         return self.run_status(f"{name}/{run.run_id}")
 
     def run_status(self, run: RunRef) -> Run:
-        names = verbs.names_of(run)
-        if (tally := self._ledger().runs.get(names)) is None:
+        names, ledger = verbs.names_of(run), self._ledger()
+        if (tally := ledger.runs.get(names)) is None:
             raise RemitError(f"There is no run {'/'.join(names)!r}. Start one with `start_run`.")
+        asking = {request.root_task_id for request in self.approvals()}
+        tally.awaiting_approval = sum(each.task_id in asking for each in _attempts(ledger, names))
         return tally.view(*names)
 
     wait_for_run = run_status
 
-    def results(self, run: RunRef, *, status: FinalStatus | None = None) -> list[Task]:
-        return [Task.of(*task) for task in self.stack.tasks(self._ended(run, status)).values()]
+    def results(self, run: RunRef, *, status: FinalStatus | None = None) -> list[JobResult]:
+        tasks = self.stack.tasks(self._ended(run, status)).values()
+        return [JobResult.of_job(*task) for task in tasks]
 
     def pause_run(self, run: RunRef) -> Run:
         return self._control_run(run, "pause")
@@ -121,6 +127,9 @@ class FleetVerbs(ABC):
         return ledger
 
     def _ended(self, run: RunRef, status: FinalStatus | None) -> list[str]:
-        names, endings = verbs.names_of(self.run_status(run)), self._ledger().endings
-        own = (ending for job, ending in endings.items() if ending and job[:2] == names)
-        return [ending.task_id for ending in sorted(own) if status in (None, ending.status)]
+        attempts = _attempts(self._ledger(), verbs.names_of(self.run_status(run)))
+        return [each.task_id for each in attempts if each.seq and status in (None, each.status)]
+
+
+def _attempts(ledger: Ledger, run: tuple[str, str]) -> list[Attempt]:
+    return sorted(attempt for job, attempt in ledger.jobs.items() if job[:2] == run)

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from remit.fleet_ledger import Facts, Ledger, Tally
+from remit_gateway.model.marks import digest
 from remit_gateway.problems import bad_cursor
 from remit_schemas.record import FinalStatus
 
@@ -33,16 +34,25 @@ _RUNS = """
 """ + ", ".join(f"{count} = old.{count} + excluded.{count}" for count in _COUNTS)
 _JOBS = """
     insert into remit_gateway.jobs
-    select * from unnest(%b::text[], %b::bytea[], %b::bigint[], %b::bytea[], %b::text[])
+    select * from unnest(
+        %b::text[], %b::bytea[], %b::bigint[], %b::bytea[], %b::bytea[], %b::text[])
     on conflict (run, job_id) do update set
-        seq = excluded.seq, task_id = excluded.task_id, status = excluded.status
+        seq = excluded.seq, task_id = excluded.task_id, key = excluded.key, status = excluded.status
 """
 _LOADS = """
     select fleet, sum(queued)::bigint as queued, sum(running)::bigint as running
     from remit_gateway.runs where queued + running > 0 group by fleet
 """
-_NEWEST = """
-    select * from remit_gateway.runs where fleet = %s and (at, run_id) < (%s, %s)
+_TALLIES = """
+    select *, (
+        select count(*) from remit_gateway.jobs
+        where run = runs.fleet || '/' || runs.run_id and status = 'running' and exists (
+            select from remit_gateway.requests
+            where requests.status = 'pending' and (task = jobs.key or root = jobs.key))
+    ) as awaiting_approval from remit_gateway.runs
+"""
+_NEWEST = f"""
+    {_TALLIES} where fleet = %s and (at, run_id) < (%s, %s)
     order by at desc, run_id desc limit %s
 """
 _ENDED = """
@@ -56,11 +66,13 @@ NO_END = 2**63 - 1
 def writes(ledger: Ledger) -> Iterator[Write]:
     yield _DECLARED, [(s, msgspec.json.encode(facts).decode()) for s, facts in ledger.facts.items()]
     yield _RUNS, [(*names, *_row(tally)) for names, tally in ledger.runs.items()]
-    jobs: list[tuple[object, ...]] = []
-    for (fleet, run_id, job_id), ending in ledger.endings.items():
-        last = (ending.seq, ending.task_id.encode(), ending.status) if ending else (None,) * 3
-        jobs.append((f"{fleet}/{run_id}", job_id.encode(), *last))
-    yield _JOBS, jobs
+    yield (
+        _JOBS,
+        [
+            (f"{fleet}/{run_id}", job_id.encode(), seq, task_id.encode(), digest(task_id), status)
+            for (fleet, run_id, job_id), (seq, task_id, status) in ledger.jobs.items()
+        ],
+    )
 
 
 async def declared(query: Query, prefix: str) -> dict[str, Facts]:
@@ -77,7 +89,7 @@ async def loads(query: Query) -> dict[str, tuple[int, int]]:
 async def run(query: Query, fleet: str, run_id: str) -> Tally | None:
     if "\0" in fleet + run_id:
         return None
-    statement = "select * from remit_gateway.runs where fleet = %s and run_id = %s and at > 0"
+    statement = f"{_TALLIES} where fleet = %s and run_id = %s and at > 0"
     return next(map(_tally, await query(statement, fleet, run_id)), None)
 
 
@@ -119,5 +131,5 @@ def _row(tally: Tally) -> tuple[object, ...]:
 
 def _tally(row: Any) -> Tally:
     who = row.requested_by.decode(), msgspec.json.decode(row.scope)
-    counts = {count: getattr(row, count) for count in _COUNTS}
+    counts = {count: getattr(row, count) for count in (*_COUNTS, "awaiting_approval")}
     return Tally(row.at, *who, row.state, row.updated, row.size, **counts)

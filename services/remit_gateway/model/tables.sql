@@ -157,13 +157,15 @@ create table remit_gateway.runs (
 create index on remit_gateway.runs (fleet, at, run_id);
 create index on remit_gateway.runs (fleet) where queued + running > 0;
 
--- How a job's last attempt ended, and where in its fleet's stream. Null while it is tried again.
+-- A job's last attempt. `seq` is where it ended in its fleet's stream, or 0, and `key` is its task's.
 create table remit_gateway.jobs (
     run text,
     job_id bytea,
-    seq bigint,
-    task_id bytea,
-    status text,
+    seq bigint not null,
+    task_id bytea not null,
+    key bytea not null,
+    status text not null,
     primary key (run, job_id)
 );
+create index on remit_gateway.jobs (run) where status = 'running';
 create index on remit_gateway.jobs (run, seq);

@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from remit.client.fleet_bodies import RetryBody, RunControlBody, StartBody
-from remit.client.fleet_views import FleetInfo, Results, Retried, Run
-from remit.client.views import Page, Task
+from remit.client.fleet_views import FleetInfo, JobResult, Results, Retried, Run
+from remit.client.views import Page
 from remit.fleet_ledger import Tally, fleet_view
 from remit.progress import Progress
 from remit.retrying import retries
@@ -28,9 +28,10 @@ from remit_schemas.events.fleets import FLEET_STREAM
 from remit_schemas.messages import Envelope
 from remit_schemas.public import FleetControl
 from remit_schemas.record import About, FinalStatus
-from remit_schemas.topics import EXECUTOR_ADMIN, FLEET_CONTROLS, MIB
+from remit_schemas.topics import EXECUTOR_ADMIN, FLEET_CONTROLS, MIB, REQUESTS
 
 T = TypeVar("T")
+Folded = tuple[Progress, About]
 
 _PATIENCE, _SHORTEST_PAUSE, _LONGEST_PAUSE = 10.0, 0.05, 0.5
 _READ_AT_ONCE, _PAGE_BYTES, _RETRIED_AT_ONCE = 50, 16 * MIB, 500
@@ -89,6 +90,7 @@ async def get(gateway: Gateway, caller: Caller, fleet: str, run_id: str, wait: f
         run = await _find(gateway, caller, May.READ, fleet, run_id)
         return run, run.at_rest
 
+    await gateway.follower.catch_up(REQUESTS)
     return await until(gateway, FLEET_STREAM + fleet, look, wait)
 
 
@@ -116,7 +118,7 @@ async def results(
     run, ended = await until(gateway, FLEET_STREAM + fleet, look, wait)
     tasks = await _finished(gateway, list(ended)[: paging.limit])
     last, more = ended[tasks[-1][1].task_id] if tasks else after, len(tasks) < len(ended)
-    seen = [Task.of(*t) for t in tasks if caller.sees(May.READ, t[1].requested_by, t[1].scope)]
+    seen = [JobResult.of_job(*task) for task in _seen(caller, May.READ, tasks)]
     return Results(seen, str(last), more, run.done and not more)
 
 
@@ -150,7 +152,7 @@ async def retry(
     info = await _deployed(gateway, fleet)
     _require_room(info, min(1, len(failed)))
     tasks = await _finished(gateway, list(failed)[: min(_RETRIED_AT_ONCE, _room(info))])
-    own = (t for t in tasks if caller.sees(May.CONTROL, t[1].requested_by, t[1].scope))
+    own = _seen(caller, May.CONTROL, tasks)
     forks = {fork.goal.goal_id: fork for fork in retries(own, run, body.max_attempts)}
     messages = ((i, Envelope(i, About(i, i, i), "", b"", "", fork)) for i, fork in forks.items())
     await gateway.publish(EXECUTOR_ADMIN, messages)
@@ -199,6 +201,11 @@ async def _deployed(gateway: Gateway, name: str) -> FleetInfo:
 
 def _sees(caller: Caller, may: May, run: Tally) -> bool:
     return caller.sees(may, run.requested_by, run.scope or {})
+
+
+def _seen(caller: Caller, may: May, tasks: list[Folded]) -> list[Folded]:
+    """A producer on Kafka may have put anyone's jobs in a run."""
+    return [(p, about) for p, about in tasks if caller.sees(may, about.requested_by, about.scope)]
 
 
 async def _find(gateway: Gateway, caller: Caller, may: May, fleet: str, run_id: str) -> Run:
@@ -251,9 +258,9 @@ def _require_room(fleet: FleetInfo, jobs: int) -> None:
         )
 
 
-async def _finished(gateway: Gateway, task_ids: Sequence[str]) -> list[tuple[Progress, About]]:
+async def _finished(gateway: Gateway, task_ids: Sequence[str]) -> list[Folded]:
     """The first of the tasks, for as long as they fit a page and the read model has their ends."""
-    found: list[tuple[Progress, About]] = []
+    found: list[Folded] = []
     if task_ids:
         await gateway.follower.catch_up(EXECUTOR, MEMORY)  # Which tells of erasures.
     size = 0

@@ -36,14 +36,16 @@ def test_a_run_is_sent_in_parts_streamed_paged_and_started_only_once(client, mon
     assert refusal(client.start_run, "readers", ["other"], run_id="parts") == "goal_id_conflict"
 
 
-def test_a_run_is_held_to_its_slots_paused_and_cancelled(client, approver):
+def test_a_run_is_held_to_its_slots_paused_and_cancelled(stack, client, approver):
     jobs = [{"input": f"refund A-{n}", "thread_mode": "new"} for n in range(7)]
     run = client.start_run("pair", jobs, run_id="held")
 
     def pending():
         return [each for each in client.approvals() if each.task_id.startswith("pair.held.")]
 
-    eventually(lambda: len(pending()) == 2 and client.fleets()[0].queued == 5)
+    eventually(lambda: client.run_status(run).awaiting_approval == 2)
+    assert "wait for a person: 2." in stack.cli("fleets", "status", "pair/held", "--wait").stdout
+    eventually(lambda: client.fleets()[0].queued == 5)
     with pytest.raises(RunGoesOn, match="5 jobs queued and 2 running"):
         client.wait_for_run(run, timeout=0)
     assert refusal(client.start_run, "pair", ["more"] * 6) == "queue_full"
