@@ -50,7 +50,7 @@ def test_an_approver_on_a_phone_sees_what_will_run_and_approves(client, held, sh
 
 
 def test_an_edit_shows_its_diff_and_leaves_all_else_exactly_as_it_was(client, held, show):
-    note = "one\r\ntwo\u200b"
+    note = "one\r\ntwo"
     given = {
         "container": HUGE,
         "note": note,
@@ -73,6 +73,8 @@ def test_an_edit_shows_its_diff_and_leaves_all_else_exactly_as_it_was(client, he
     page.get_by_label("seals 2", exact=True).fill(str(HUGE + 4))
     page.get_by_label("Give a value for berth").check()
     page.get_by_label("quay").fill("north")
+    page.keyboard.press("Enter")
+    expect(approve).to_be_focused()
     changes = page.get_by_role("list", name="Changes").get_by_role("listitem")
     expect(changes).to_have_count(5)
     expect(changes.filter(has_text="tonnes")).to_have_text("tonnesWas12.0Now9.5")
@@ -135,20 +137,27 @@ def test_a_vote_on_arguments_that_have_changed_is_refused(client, held, show, ke
     expect(page.get_by_role("list", name="Changes")).to_have_text("tonnesWas50.0Now90.0")
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
     assert client.approval(request.request_id).approvers == ["editor"]
-    press(page, "Show revision 2")
+    page.get_by_role("button", name="Show revision 2").dblclick()
     expect(page.get_by_role("definition").filter(has_text="editor")).to_be_visible()
     press(page, "Approve")
     expect(page.get_by_text("Policy agreed")).to_be_visible()
     assert client.wait(request.task_id).output.startswith("(1, 90.0,")
 
 
-def test_one_vote_of_two_counts_once(held, show, key_of):
+def test_one_vote_of_two_waits_for_the_other(held, show, key_of):
     request = held("ship", container=1, tonnes=50)
     page = show(request, key_of("approver", "finance"))
     press(page, "Approve")
     expect(page.get_by_text("Your vote counts")).to_be_visible()
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+
+
+def test_a_requester_is_told_why_their_own_vote_does_not_count(client, show, key_of):
+    key = key_of("submitter")
+    task = client.acting_as(key.name).run("docker", 'ship {"container": 1, "tonnes": 1}')
+    page = show(task.requests[0], key)
     press(page, "Approve")
-    expect(page.get_by_role("alert")).to_contain_text("has voted already")
+    expect(page.get_by_role("alert")).to_contain_text("The requester cannot approve")
 
 
 def test_a_question_is_answered(client, held, show):
@@ -187,3 +196,6 @@ def test_invisible_and_turning_characters_are_shown_by_their_code(held, show):
     expect(article).to_contain_text("mixes alphabets")
     expect(article.locator("bdi")).to_have_text("\u05d0")
     assert not set(page.locator("body").text_content()) & set("\u202e\u2066\u200b\U000e0041")
+    press(page, "Edit")
+    assert json.loads(typed := page.get_by_label("note").input_value()) == note
+    assert typed.startswith(r'"pay \u202e0001')

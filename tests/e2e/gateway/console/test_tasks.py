@@ -3,15 +3,9 @@
 import re
 import uuid
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.gateway.console.browsing import press
-
-
-@pytest.fixture
-def admin(visit, key_of):
-    return lambda place: visit(key_of("admin"), place)
 
 
 def test_a_task_appears_in_a_search_and_is_paused_resumed_and_cancelled(client, admin):
@@ -33,6 +27,22 @@ def test_a_task_appears_in_a_search_and_is_paused_resumed_and_cancelled(client, 
     press(page, "Cancel the task")
     expect(title).to_have_text("docker Cancelled")
     expect(page.get_by_text("cancelled the task")).to_be_visible()
+
+
+def test_a_fork_that_could_ship_twice_is_asked_for_twice(client, approver, admin):
+    task = client.run("docker", 'ship {"container": 1, "tonnes": 1}')
+    approver.approve(task.requests[0])
+    client.wait(task)
+    page = admin(f"tasks/{task.task_id}")
+    expect(page.get_by_text("Approved by approver-1")).to_be_visible()
+    page.get_by_text("Model asked for 1 call").click()
+    press(page, "Fork from here")
+    press(page, "Fork")
+    expect(page.get_by_role("dialog")).to_contain_text("A tool might act twice")
+    press(page, "Fork")
+
+    expect(page.get_by_text("Forked at event")).to_be_visible()
+    assert client.task(page.url.rpartition("/")[2]).metadata == {"forked_from": task.task_id}
 
 
 def test_a_workflow_shows_its_path_its_tree_and_its_teams_chat(client, admin):

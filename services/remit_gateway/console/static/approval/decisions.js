@@ -3,17 +3,21 @@
 import { post, route, senderOfIds } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { differences, parse, stringify } from "../lib/json.js";
-import { may } from "../lib/session.js";
+import { may, session } from "../lib/session.js";
 import { ask, attempts, button, field, form, submit } from "../parts/controls.js";
 import { schemaForm } from "../parts/schema-form.js";
 import { cautions, diff } from "../parts/values.js";
 import { KINDS, REFUSALS } from "./wording.js";
 
+const DOUBLE_PRESS_MS = 400;
+
 export function decisions(request, { decided, refused }) {
   if (!may("decide"))
     return h("p.muted", "Your roles let you read this request, and not decide it.");
   const kind = KINDS[request.kind];
-  const allows = (decision) => request.allowed_decisions.includes(decision);
+  const hasVoted = request.approvers.includes(session.name);
+  const allows = (decision) =>
+    request.allowed_decisions.includes(decision) && !(hasVoted && decision === "approve");
   const withId = senderOfIds("decision_id");
   const [place, report] = [h("div.stack"), h("div.report")];
   const attempt = attempts(place, report);
@@ -21,9 +25,9 @@ export function decisions(request, { decided, refused }) {
   async function decide(decision, more) {
     const path = route`/approvals/${request.request_id}/decisions`;
     try {
-      decided(
-        await withId({ decision, revision: request.revision, ...more }, (body) => post(path, body)),
-      );
+      const body = { decision, revision: request.revision, ...more };
+const ruling = await withId(body, (whole) => post(path, whole));
+decided(ruling, request.revision + (decision === "edit"));
     } catch (error) {
       if (error.status === 409) {
         Object.assign(error, { title: "Your decision was refused", remedy: REFUSALS[error.code] });
@@ -45,7 +49,7 @@ export function decisions(request, { decided, refused }) {
   const isDoubt = request.kind === "unknown_outcome";
   const approve = () =>
     isDoubt ? confirmRerun(request, decide) : attempt(() => decide("approve"));
-  const leads = isDoubt || !allows("approve") ? "respond" : "approve";
+  const leads = isDoubt || request.kind === "question" ? "respond" : "approve";
   const choices = [
     ["approve", kind.approve, approve],
     ["edit", "Edit", () => open(editForm(request, decide, close))],
@@ -58,6 +62,10 @@ export function decisions(request, { decided, refused }) {
     "div.bar",
     choices.map(([decision, text, act]) => button(text, act, looks[decision])),
   );
+  // Approve can appear just where the last press fell, and a double press must not reach it.
+  const [first] = bar.children;
+  first.disabled = true;
+  setTimeout(() => (first.disabled = false), DOUBLE_PRESS_MS);
   return fill(place, report, bar);
 }
 
@@ -77,6 +85,12 @@ function editForm(request, decide, close) {
     }
   }
   element.addEventListener("input", compare);
+  // Enter in a field leads to the changes and the button below them. It does not approve.
+  element.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !event.target.matches("input, select")) return;
+    event.preventDefault();
+    approve.focus();
+  });
   compare();
   return form(
     "form.stack",

@@ -31,6 +31,9 @@ export async function requestView(load, signal) {
 
   function update(request) {
     const isPending = request.status === "pending";
+    // A slow reading may come after the answer to a decision.
+    if (shown && isPending && (shown.status !== "pending" || request.revision < shown.revision))
+      return;
     if (!shown || !isPending) adopt(request);
     fill(top, title(request));
     fill(standing, votes(request));
@@ -48,8 +51,8 @@ export async function requestView(load, signal) {
     } else if (!actions.contains(deciding)) fill(actions, deciding);
   }
 
-  function decided({ request, outcome }) {
-    adopt(request);
+  function decided({ request, outcome }, revision) {
+    if (request.revision <= revision) adopt(request);
     fill(news, outcome === "queued" ? queued() : counted());
     update(request);
     dispatchEvent(new Event("decided"));
@@ -142,7 +145,7 @@ const counted = () =>
   notice(
     "good",
     "Your vote counts",
-    h("p", "The request needs more votes before anything runs."),
+    h("p", "The request needs more votes to go ahead."),
     toInbox(),
   );
 

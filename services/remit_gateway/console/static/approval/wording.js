@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 export const KINDS = {
   action: {
     headline: ({ tool }) => ["Run ", h("code", tool)],
-    lead: ({ agent }) => `${agent} wants to run this tool. Nothing has run yet.`,
+    lead: ({ agent }) => `${agent} wants to run this tool. It has not run yet.`,
     arguments: "What will run",
     reason: "Why the agent wants it",
     approve: "Approve",
@@ -61,7 +61,7 @@ export const REFUSALS = {
   already_voted: "It waits for someone else's vote.",
   stale_revision: "It was changed before your decision came. Read it as it is now.",
   not_pending: "Your decision changed nothing.",
-  policy: "Nothing has run.",
+  policy: "The tool was not run.",
 };
 
 export function ruleInWords(rule) {

@@ -46,7 +46,7 @@ export function fill(element, ...children) {
   for (const node of nodes) fragment.append(node);
   element.replaceChildren(fragment);
   if (focused && focused !== element) {
-    const sign = (each) => each.getAttribute("href") ?? each.textContent;
+    const sign = (each) => each.getAttribute("href") ?? each.ariaLabel ?? each.textContent;
     const alike = [...element.querySelectorAll(focused.localName)];
     alike
       .find((each) => each === focused || sign(each) === sign(focused))

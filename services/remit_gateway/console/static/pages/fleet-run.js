@@ -98,7 +98,7 @@ function askToRetry(path, failed) {
     title: `Retry ${count(failed, "failed job")}?`,
     content: h(
       "p",
-      "Each starts afresh as a new task, so a tool that ran before it failed runs again.",
+      "Each starts afresh as a new task, so a tool that it had called may run again. A job gets three attempts in all.",
     ),
     verb: "Retry",
     async action() {

@@ -5,7 +5,17 @@ import { get, getAll, route } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { watch } from "../lib/live.js";
-import { backLink, badge, card, empty, facts, heading, link, when } from "../parts/basics.js";
+import {
+  backLink,
+  badge,
+  card,
+  empty,
+  facts,
+  heading,
+  idLink,
+  link,
+  when,
+} from "../parts/basics.js";
 import { paged, table } from "../parts/lists.js";
 import { ended, runProgress, runStatus } from "../parts/run.js";
 import runPage from "./fleet-run.js";
@@ -13,7 +23,7 @@ import runPage from "./fleet-run.js";
 const NEWEST = 5;
 
 const RUNS = {
-  Run: (run) => h("a.id", { href: address("fleets", run.fleet, { run: run.run_id }) }, run.run_id),
+  Run: (run) => idLink(address("fleets", run.fleet, { run: run.run_id }), run.run_id),
   Status: runStatus,
   Progress: (run) => [
     runProgress(run),

@@ -17,7 +17,8 @@ const applies = ({ agent, capability }) => [
 const RULES = {
   Rule: ({ name }) => h("strong", name),
   "Applies to": applies,
-  When: ({ when: condition }) => h("code.text", condition.trim()),
+  When: ({ when: condition }) =>
+    condition === "true" ? "Always" : h("code.text", condition.trim()),
   Outcome: (rule) => [
     badge(rule.outcome),
     rule.outcome !== "deny" && h("small", requirement(rule)),

@@ -6,6 +6,8 @@ import { badge, empty, heading, link, scopeChips, when } from "../parts/basics.j
 import { ask, attempts, button } from "../parts/controls.js";
 import { paged, table } from "../parts/lists.js";
 
+const SKIPS = { missed: "the time was missed", overlap: "the last task had not ended" };
+
 const COLUMNS = {
   Schedule: ({ name, scope }) => [h("strong", name), scopeChips(scope)],
   Target: ({ target }) => target,
@@ -17,7 +19,7 @@ const COLUMNS = {
       : "Not yet",
     schedule.last_status && badge(schedule.last_status),
     schedule.skipped_at > (schedule.last_at ?? 0) &&
-      h("small", "Skipped ", when(schedule.skipped_at), `: ${schedule.skipped_why}`),
+      h("small", "Skipped ", when(schedule.skipped_at), `: ${SKIPS[schedule.skipped_why]}`),
   ],
 };
 

@@ -1,11 +1,11 @@
 // One task. Its trail is followed, and all else is read again when the trail has grown.
 
-import { headline } from "../approval/wording.js";
 import { address } from "../lib/address.js";
 import { get, route } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { count, duration, money, number } from "../lib/format.js";
+import { duration, money, number } from "../lib/format.js";
 import { repeat } from "../lib/live.js";
+import { attention } from "../parts/attention.js";
 import {
   backLink,
   badge,
@@ -14,8 +14,6 @@ import {
   facts,
   figures,
   heading,
-  link,
-  notice,
   scopeChips,
   taskLink,
   when,
@@ -114,24 +112,6 @@ function totals(task, { verdicts }, isPartial) {
   });
 }
 
-function attention(task) {
-  const request = (each) => h("li", link("approvals", each.request_id, headline(each)));
-  return [
-    task.requests.length > 0 &&
-      notice(
-        "wait",
-        `Waiting for a person: ${count(task.requests.length, "request")}`,
-        h("ul.plain", task.requests.map(request)),
-      ),
-    task.stranded &&
-      notice("bad", "The deployed app lacks code that this task needs", text(task.stranded)),
-    task.error_code &&
-      notice("bad", ["Failed with ", h("code", task.error_code)], task.error && text(task.error)),
-    task.warnings.length > 0 &&
-      notice("wait", count(task.warnings.length, "warning"), task.warnings.map(text)),
-  ];
-}
-
 function result(task) {
   if (!task.output && !task.explanation) return null;
   const criterion = ({ name, met }) =>
@@ -143,7 +123,9 @@ function result(task) {
     "Result",
     task.explanation && h("blockquote", text(task.explanation)),
     task.output &&
-      (task.explanation ? disclosure("Output", () => output(task.output)) : output(task.output)),
+      (task.explanation && /^[[{]/.test(task.output)
+        ? disclosure("Output", () => output(task.output))
+        : output(task.output)),
     task.criteria.length > 0 && h("div.row", task.criteria.map(criterion)),
   );
 }

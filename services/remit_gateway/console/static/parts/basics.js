@@ -22,7 +22,13 @@ export const badge = (status, text = nameOf(status)) => h(`span.badge.${toneOf(s
 
 export const link = (page, id, ...text) => h("a", { href: address(page, id) }, text);
 
-export const taskLink = (id) => h("a.id", { href: address("tasks", id), title: id }, id);
+/** A long id loses its middle, since the jobs of one run differ only at the end. */
+export function idLink(to, id) {
+  const shown = id.length > 20 ? `${id.slice(0, 10)}…${id.slice(-7)}` : id;
+  return h("a.id", { href: to, title: id, "aria-label": id }, shown);
+}
+
+export const taskLink = (id) => idLink(address("tasks", id), id);
 
 export const backLink = (to, text) => h("a.back", { href: to }, icon("back"), text);
 

@@ -5,6 +5,7 @@
 import { fill, h } from "../lib/dom.js";
 import { Digits, members, parse, stringify } from "../lib/json.js";
 import { button, field, select } from "./controls.js";
+import { HIDDEN } from "./values.js";
 
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$/;
 const INTEGER = /^-?(0|[1-9]\d*)$/;
@@ -116,9 +117,17 @@ function textBox(text, isLong = /[\r\n]|.{60}/.test(text)) {
   return box;
 }
 
-const string = (part) => scalar(part, textBox(part.data), (text) => text);
+// A field cannot mark an invisible character, and would obey one that turns the text around.
+const string = (part) =>
+  HIDDEN.test(part.data) ? raw(part) : scalar(part, textBox(part.data), (text) => text);
 
-const raw = (part) => scalar(part, textBox(stringify(part.data), true), parse, "As JSON.");
+function raw(part) {
+  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  const text = stringify(part.data).replace(new RegExp(HIDDEN, "gu"), (run) =>
+    run.split("").map(escape).join(""),
+  );
+  return scalar(part, textBox(text, true), parse, "As JSON.");
+}
 
 function number(part) {
   const isWhole = part.schema.get("type") === "integer";
@@ -237,6 +246,8 @@ function dictionary(part) {
   ]);
   function read() {
     const given = pairs.read();
+    if (given.some(([key]) => typeof key !== "string"))
+      throw new SyntaxError(`A key of ${part.label} lacks its quotes.`);
     if (new Map(given).size < given.length)
       throw new SyntaxError(`Two keys of ${part.label} are the same.`);
     return new Map(given);

@@ -11,7 +11,7 @@ const FIRST_MEMBERS = 50;
 const DEEPEST = 6;
 
 // In a value even an emoji's joiner counts, and so does a space that only looks ordinary.
-const HIDDEN = new RegExp(`${UNSEEN.source}|((?! )\\p{Zs})\\2*`, "u");
+export const HIDDEN = new RegExp(`${UNSEEN.source}|((?! )\\p{Zs})\\2*`, "u");
 // Left bare, right-to-left letters would pull the numbers around them out of order.
 const RIGHTWARD =
   /(?:(?![\p{N}\p{C}])[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}])+/u;

@@ -11,7 +11,7 @@ export const PAGES = new Map([
   ["levels", { title: "Service levels", right: "audit" }],
   ["policies", { title: "Policies", right: "audit", isOfNoScope: true, one: "policy" }],
   ["audit", { title: "Audit", right: "audit" }],
-  ["dead-letters", { title: "Dead letters", right: "audit", isOfNoScope: true }],
+  ["dead-letters", { title: "Dead letters", right: "audit" }],
 ]);
 
 export function openPages() {

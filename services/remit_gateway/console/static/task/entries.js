@@ -1,4 +1,4 @@
-// What each entry of a timeline says: `{sign, title, status, gist, aside, body}`.
+// What each entry of a timeline says: `{sign, title, badges, status, gist, aside, body}`.
 // `status` gives it a colour, and `body` is built only when the entry is opened.
 
 import { h } from "../lib/dom.js";
@@ -130,12 +130,12 @@ function call({ last, use, events }) {
   const run = last.AttemptEnded ?? last.OperationEnded;
   return {
     sign: child ? "child" : tool ? "tool" : "policies",
-    title: [
-      child
-        ? ["Delegated to ", code(child.agent)]
-        : tool
-          ? code(tool)
-          : "Policy on the task's start",
+    title: child
+      ? ["Delegated to ", code(child.agent)]
+      : tool
+        ? code(tool)
+        : "Policy on the task's start",
+    badges: [
       status !== "ok" && badge(status),
       approvers.length > 0 &&
         badge(

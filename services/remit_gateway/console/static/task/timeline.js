@@ -76,11 +76,15 @@ function row(entry, start, extra) {
   ]);
   const element = h("li", details);
   function draw() {
-    const { sign, title, status, gist, aside } = tell(entry);
+    const { sign, title, badges, status, gist, aside } = tell(entry);
     fill(
       details.firstChild,
       h(`span.sign.${toneOf(status)}`, icon(sign)),
-      h("span.said", h("span.row", h("span.title", title)), gist && h("span.gist", cut(gist, 200))),
+      h(
+        "span.said",
+        h("span.row", h("span.title", title), badges),
+        gist && h("span.gist", cut(gist, 200)),
+      ),
       h(
         "small.aside",
         aside && h("span", aside),
