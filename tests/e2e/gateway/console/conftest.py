@@ -68,7 +68,9 @@ def visit(browser, stack):
         context.set_default_timeout(PATIENCE_MS)
         context.on("request", note_request)
         context.on("console", note_message)
-        context.on("weberror", lambda error: faults.append(f"{error.error.message} {error.error.stack}"))
+        context.on(
+            "weberror", lambda error: faults.append(f"{error.error.message} {error.error.stack}")
+        )
         if key:
             body, headers = {"key": key.key}, {"origin": origin}
             assert context.request.post("/v1/session", data=body, headers=headers).ok

@@ -26,8 +26,8 @@ export function decisions(request, { decided, refused }) {
     const path = route`/approvals/${request.request_id}/decisions`;
     try {
       const body = { decision, revision: request.revision, ...more };
-const ruling = await withId(body, (whole) => post(path, whole));
-decided(ruling, request.revision + (decision === "edit"));
+      const ruling = await withId(body, (whole) => post(path, whole));
+      decided(ruling, request.revision + (decision === "edit"));
     } catch (error) {
       if (error.status === 409) {
         Object.assign(error, { title: "Your decision was refused", remedy: REFUSALS[error.code] });

@@ -104,8 +104,11 @@ function pairs(typed) {
     .filter((part) => part.trim())
     .map((part) => part.match(/^\s*([^=]+?)\s*=\s*(.*?)\s*$/)?.slice(1));
   if (given.includes(undefined))
-    throw new Problem({ code: "invalid_request", detail: "The scope cannot be read.",
-      remedy: "Write NAME=VALUE, with commas between." });
+    throw new Problem({
+      code: "invalid_request",
+      detail: "The scope cannot be read.",
+      remedy: "Write NAME=VALUE, with commas between.",
+    });
   return Object.fromEntries(given);
 }
 

@@ -14,6 +14,7 @@ import { ended, runProgress, runStatus } from "../parts/run.js";
 const RESULTS = {
   Job: (task) => taskLink(task.task_id),
   Status: (task) => badge(task.status),
+  Input: (task) => h("span.text", cut(task.input ?? "", 80)),
   Result: (task) => h("span.text", cut(task.output ?? task.error ?? task.error_code ?? "", 200)),
   Ended: (task) => task.finished_at && when(task.finished_at),
 };
@@ -31,6 +32,7 @@ export default async function fleetRun({ id, query, signal }) {
     const counts = {
       Queued: queued,
       Running: running,
+      "Awaiting approval": run.awaiting_approval,
       Completed: completed,
       Failed: failed,
       Cancelled: cancelled,

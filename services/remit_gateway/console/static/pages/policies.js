@@ -2,7 +2,7 @@ import { getAll } from "../lib/api.js";
 import { count } from "../lib/format.js";
 import { badge, empty, heading, link, when } from "../parts/basics.js";
 import { table } from "../parts/lists.js";
-import { backtest } from "../policy/backtest.js";
+import { backtest } from "../parts/backtest.js";
 
 const ORDER = ["active", "shadow", "proposed", "superseded", "retired"];
 

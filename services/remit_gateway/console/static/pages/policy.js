@@ -6,8 +6,7 @@ import { h } from "../lib/dom.js";
 import { anyOf, count, duration, money, number } from "../lib/format.js";
 import { backLink, badge, card, chips, heading, scopeChips, when } from "../parts/basics.js";
 import { table } from "../parts/lists.js";
-import { backtest } from "../policy/backtest.js";
-import { asYaml } from "../policy/yaml.js";
+import { backtest } from "../parts/backtest.js";
 
 const applies = ({ agent, capability }) => [
   chips([capability]),
@@ -46,6 +45,7 @@ export default async function policyPage({ id, signal }) {
     changed_at: at,
     changed_by: by,
     policy,
+    text,
   } = await get(route`/policies/${id}`, {}, signal);
   const part = (title, items, columns) =>
     items.length > 0 && card(title, table(title, items, columns));
@@ -58,7 +58,7 @@ export default async function policyPage({ id, signal }) {
     part("Rules", policy.rules, RULES),
     part("Grants", policy.grants, GRANTS),
     part("Budgets", policy.budgets, BUDGETS),
-    backtest(asYaml({ ...policy, code, version }), signal),
+    backtest(text, signal),
   ];
 }
 

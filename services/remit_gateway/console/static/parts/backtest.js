@@ -3,9 +3,9 @@
 import { inquire } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count, number } from "../lib/format.js";
-import { badge, figures, loading, notice, taskLink, when } from "../parts/basics.js";
-import { field, form, submit } from "../parts/controls.js";
-import { table } from "../parts/lists.js";
+import { badge, figures, loading, notice, taskLink, when } from "./basics.js";
+import { field, form, submit } from "./controls.js";
+import { table } from "./lists.js";
 
 const change = ({ was, would_be: wouldBe }) => [badge(was), "becomes", badge(wouldBe)];
 const rule = (found) => h("code", found.rule);
