@@ -145,7 +145,7 @@ def test_every_page_keeps_text_as_text_fits_a_phone_and_passes_axe(client, admin
             width = page.evaluate("document.documentElement.scrollWidth")
             faults += [(place, "too wide")] * (width > page.viewport_size["width"])
             faults += [(place, *fault) for fault in violations(page)]
-    assert faults == []
+    assert not faults, "\n".join(map(str, faults))
 
 
 def violations(page):

@@ -2,6 +2,7 @@
 
 import uuid
 
+import yaml
 from playwright.sync_api import expect
 
 from tests.e2e.gateway.console.browsing import press, row
@@ -17,12 +18,11 @@ def test_a_policy_is_back_tested_as_it_is_then_stricter_then_with_a_mistake(clie
     expect(page.get_by_text("Nothing would have gone otherwise")).to_be_visible()
 
     draft = page.get_by_label("Draft policy")
-    rule = (
-        f"""{{name: no-scale, capability: weigh, outcome: deny, when: 'args.label == "{label}"'}}"""
-    )
-    draft.fill(draft.input_value().replace("rules:", f"rules:\n  - {rule}"))
+    policy, rule = yaml.safe_load(draft.input_value()), {"name": "no-scale", "outcome": "deny"}
+    policy["rules"].append(rule | {"capability": "weigh", "when": f'args.label == "{label}"'})
+    draft.fill(yaml.safe_dump(policy))
     press(page, "Run the back-test")
-    expect(row(page, "AllowedbecomesDeniedno-scale").get_by_label(task.task_id)).to_be_visible()
+    expect(row(page, "AllowedbecomesDeniedno-scale").get_by_title(task.task_id)).to_be_visible()
 
     draft.fill("code: harbour\nversion: 2.0.0\ngrant: []")
     press(page, "Run the back-test")
@@ -37,7 +37,7 @@ def test_the_audit_finds_a_decision_and_verifies_the_log(client, admin):
     page.get_by_label("Person").fill(person)
     press(page, "Search")
     expect(page.locator("tbody tr")).to_have_count(1)
-    expect(row(page, "Reject").get_by_label(task.task_id)).to_be_visible()
+    expect(row(page, "Reject").get_by_title(task.task_id)).to_be_visible()
     press(page, "Verify the log")
     expect(page.get_by_text("The log matches its seals")).to_be_visible()
 
@@ -59,7 +59,7 @@ def test_a_chart_is_read_by_keyboard_and_counts_only_the_scope_of_the_key(client
 def test_a_run_is_followed_paused_and_cancelled(client, admin, tmp_path):
     run = client.start_run("pair", [f"await {tmp_path / 'gate'}"] * 5)
     page = admin("fleets")
-    page.get_by_role("link", name=run.run_id).click()
+    page.get_by_title(run.run_id).click()
     expect(page.get_by_role("img", name="2 running, 3 queued")).to_be_visible()
     press(page, "Pause")
     expect(page.get_by_role("heading", level=1)).to_have_text("pair Paused")

@@ -16,7 +16,7 @@ def test_a_task_appears_in_a_search_and_is_paused_resumed_and_cancelled(client, 
     expect(page.get_by_text("No task matches")).to_be_visible()
 
     client.submit("docker", 'ship {"container": 1, "tonnes": 1}', scope=scope, goal_id=task_id)
-    page.get_by_role("link", name=task_id).click()
+    page.get_by_title(task_id).click()
     title = page.get_by_role("heading", level=1)
     expect(page.get_by_role("link", name="Run ship")).to_be_visible()
     press(page, "Pause")

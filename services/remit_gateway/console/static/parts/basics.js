@@ -25,7 +25,7 @@ export const link = (page, id, ...text) => h("a", { href: address(page, id) }, t
 /** A long id loses its middle, since the jobs of one run differ only at the end. */
 export function idLink(to, id) {
   const shown = id.length > 20 ? `${id.slice(0, 10)}…${id.slice(-7)}` : id;
-  return h("a.id", { href: to, title: id, "aria-label": id }, shown);
+  return h("a.id", { href: to, title: id }, shown);
 }
 
 export const taskLink = (id) => idLink(address("tasks", id), id);
