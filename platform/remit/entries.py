@@ -91,13 +91,16 @@ class Reader:
             records.append(Outgoing(topic.name, partition, None, value))
         self.log.send(records)
 
-    def keys(self, key_ids: Iterable[str]) -> dict[str, Key]:
-        """The keys that still exist. An id tells where to look, so cost does not follow history."""
+    def keys(self, key_ids: Iterable[str], patience: int = _SCAN_BEFORE_SEEKING) -> dict[str, Key]:
+        """The keys that still exist. An id tells where to look, so cost does not follow history.
+
+        `patience` is how many records cost as much to read past as one seek does.
+        """
         found: dict[str, Key] = {}
         ordered = sorted((key_place(key_id), key_id) for key_id in set(key_ids) if key_id)
         for partition, group in groupby(ordered, key=lambda item: item[0][0]):
             wanted = {key_id.encode(): created for (_, created), key_id in group}
-            scan = _SCAN_BEFORE_SEEKING
+            scan = patience
             while wanted:
                 missing = len(wanted)
                 self._scan(partition, wanted, found, scan)

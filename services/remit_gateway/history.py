@@ -20,6 +20,8 @@ from remit_schemas.record import About
 
 T = TypeVar("T")
 
+_RECORDS_TO_A_SEEK = 500
+
 
 class Opened(NamedTuple):
     position: Position
@@ -55,7 +57,7 @@ class History:
         return self._codec.decode(topics.ALL[record.topic], record.value)
 
     def _open(self, records: list[Stored], entries: list[Entry], key_ids: set[str]) -> list[Opened]:
-        keys = self._reader.keys(key_ids)
+        keys = self._reader.keys(key_ids, _RECORDS_TO_A_SEEK)
         return [
             Opened(_position(record), entry, events_of(entry, keys.get(entry.key_id)))
             for record, entry in zip(records, entries, strict=True)

@@ -24,7 +24,7 @@ _PATIENCE = 10
 _LATEST, _EARLIEST = -1, -2
 _ABORTED = 5
 """Where a fetch's answer lists aborted transactions, by producer and first offset."""
-_WINDOW = 128 << 10
+_WINDOW, _NEAR = 128 << 10, 300
 
 
 class Position(NamedTuple):
@@ -110,7 +110,7 @@ class Kafka:
     async def window(self, start: Position) -> tuple[Iterator[Stored], int]:
         """Some records from there on, committed or not, and the offset that follows them."""
         place = start.topic, start.partition
-        batches = (await self._fetch({place: start.offset}))[place] or []
+        batches = (await self._fetch({place: (start.offset, _WINDOW)}))[place] or []
         records = (
             Stored(*place, record.offset, record.key, record.value)
             for batch in batches
@@ -151,7 +151,7 @@ class Kafka:
             wanted[topic, partition].append(offset)
         while wanted:
             before = sum(map(len, wanted.values()))
-            starts = {place: offsets[0] for place, offsets in wanted.items()}
+            starts = {place: (offsets[0], _worth(offsets)) for place, offsets in wanted.items()}
             for place, batches in (await self._fetch(starts)).items():
                 if batches is None:
                     wanted[place].popleft()
@@ -162,18 +162,15 @@ class Kafka:
             if sum(map(len, wanted.values())) == before:
                 raise unavailable(f"Kafka does not serve {min(starts.items())} yet.")
 
-    async def _fetch(self, starts: Mapping[Place, int]) -> dict[Place, list[Any] | None]:
-        """Whole batches from each offset; None where the log no longer has it."""
-        answers = await self._ask(
-            {place: (start, _WINDOW) for place, start in starts.items()},
-            lambda topics: FetchRequest(0, 0, 16 * MIB, 0, topics),
-        )
+    async def _fetch(self, starts: Mapping[Place, Sequence[int]]) -> dict[Place, list[Any] | None]:
+        """About so many bytes of whole batches from each offset; None where it is gone."""
+        answers = await self._ask(starts, lambda topics: FetchRequest(0, 0, 16 * MIB, 0, topics))
         return {
             place: None if answer[1] else _batches(answer[-1]) for place, answer in answers.items()
         }
 
     async def _ask(
-        self, questions: Mapping[Place, tuple[int, ...]], request: Callable[[list[Any]], Any]
+        self, questions: Mapping[Place, Sequence[int]], request: Callable[[list[Any]], Any]
     ) -> dict[Place, Any]:
         """Puts each partition's question to its leader."""
         leaders: dict[int, dict[str, list[tuple[int, ...]]]] = defaultdict(dict)
@@ -203,6 +200,11 @@ def _batches(data: bytes) -> list[Any]:
     return batches
 
 
+def _worth(offsets: deque[int]) -> int:
+    """How many bytes to fetch: little, unless the next record that is wanted lies near."""
+    return _WINDOW if len(offsets) > 1 and offsets[1] - offsets[0] < _NEAR else _WINDOW // 8
+
+
 def _pick(place: Place, batches: list[Any], offsets: deque[int]) -> Iterator[Stored]:
     """Takes from `offsets` those that the batches cover. No other batch is decompressed."""
     for batch in batches:
@@ -212,3 +214,6 @@ def _pick(place: Place, batches: list[Any], offsets: deque[int]) -> Iterator[Sto
         for record in batch if covered else ():
             if record.offset in covered:
                 yield Stored(*place, record.offset, record.key, record.value)
+                covered.remove(record.offset)
+                if not covered:
+                    break

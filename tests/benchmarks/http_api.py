@@ -11,11 +11,12 @@ import psycopg
 import uvloop
 
 from remit.client import Client
+from remit.client.bodies import GoalBody
 from remit.clock import now
 from remit_gateway.model.level_rows import series_of
 from remit_gateway.model.marks import Traits
 from remit_schemas.topics import DAY, HOUR
-from tests.benchmarks.gateway import cpu_used, report_cpu, run_on_kafka
+from tests.benchmarks.gateway import cpu_used, report_cpu
 from tests.benchmarks.measure import fresh_stack
 
 AGENTS, REQUESTERS, TENANTS = 20, 1009, 199
@@ -83,14 +84,18 @@ async def post(stack, key, path, body, count, connections):
     await asyncio.gather(*(work() for _ in range(min(connections, count // 20))))
 
 
-def lists(count=1_000_000, real=3000):
-    """The log has a few real tasks. The other rows are made up, with uneven shares."""
+def lists(count=1_000_000, real=20_000):
+    """Some tasks are real, with threads and requests far apart among them. The other rows are
+    made up, with uneven shares."""
     with fresh_stack() as stack:
-        run_on_kafka(stack, real)
-        client = Client(settings=stack.settings)
-        for _ in range(100):
-            client.submit("gated", "A-100", scope={"site": "main"})
-            client.submit("standard", "A-100", scope={"site": "main"}, thread_id=f"{time.time()}")
+        client, scope = Client(settings=stack.settings), {"site": "main"}
+        for number in range(100):
+            client.submit_all(
+                GoalBody("A-100", agent="standard", scope=scope) for _ in range(real // 100)
+            )
+            client.submit("gated", "A-100", scope=scope)
+            last = client.submit("standard", "A-100", scope=scope, thread_id=f"thread-{number}")
+        client.wait(last)
         make_up(stack, count)
         time_lists(stack)
 

@@ -12,6 +12,7 @@ from remit_schemas.record import RequestStatus
 
 if TYPE_CHECKING:
     from remit.client.views import Ruling
+    from remit_schemas.public import ApprovalRequest
 
 commands = typer.Typer(help="See and decide what waits for a person.", no_args_is_help=True)
 
@@ -36,12 +37,18 @@ def search(
     rows = (
         (
             *(r.request_id, r.status, f"{len(r.approvers)}/{r.quorum}", r.agent, r.kind),
-            one_line(f"{r.tool}({r.arguments})" if r.tool else r.reason or "", 80),
+            r.root_task_id or r.task_id,
+            one_line(_about(r), 80),
         )
         for r in found
     )
-    heads = ["REQUEST", "STATUS", "VOTES", "AGENT", "KIND", "ABOUT"]
+    heads = ["REQUEST", "STATUS", "VOTES", "AGENT", "KIND", "TASK", "ABOUT"]
     return print_table(heads, rows, "No such requests.")
+
+
+def _about(request: "ApprovalRequest") -> str:
+    is_call = request.tool and request.kind != "question"
+    return f"{request.tool}({request.arguments})" if is_call else request.reason or ""
 
 
 @commands.command()
