@@ -48,7 +48,7 @@ LEVELS = """
 """
 
 
-def goals(count=20_000, connections=64):
+def goals(count=20_000, connections=128):
     """Every service is at work on them meanwhile."""
     with fresh_stack() as stack:
         client = Client(settings=stack.settings)

@@ -15,7 +15,7 @@ from remit_gateway import console
 from remit_gateway.gateway import Gateway
 from remit_gateway.http import fleets, oversight, routes, session
 from remit_gateway.http.front import Front
-from remit_gateway.http.wire import SCHEMAS, problem
+from remit_gateway.http.wire import SCHEMAS, direct, problem
 from remit_gateway.problems import Refused, invalid, quoted, unavailable
 
 
@@ -32,6 +32,7 @@ def application(gateway: Gateway) -> FastAPI:
     # FastAPI's documentation pages load their scripts from another host.
     app = _Application(title="Remit", version=version("remit"), docs_url=None, redoc_url=None)
     app.state.gateway = gateway
+    app.router.routes.append(direct("/v1/goals", routes.submit_goal))
     app.include_router(routes.router)
     app.include_router(oversight.router)
     app.include_router(session.router)

@@ -4,7 +4,7 @@ Whatever waits for a caller's network counts against its limit, and has a deadli
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -13,6 +13,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from fastapi import Depends, Request, Response
 from starlette.responses import StreamingResponse
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from remit.client.views import Problem, StreamItem
@@ -70,6 +71,15 @@ async def _call(request: Request) -> Call:
 
 
 Authenticated = Annotated[Call, Depends(_call)]
+
+
+def direct(path: str, endpoint: Callable[[Call], Awaitable[Response]]) -> Route:
+    """A POST with no parameters, served without FastAPI's machinery (a third of the cost)."""
+
+    async def serve(request: Request) -> Response:
+        return await endpoint(await _call(request))
+
+    return Route(path, serve, methods=["POST"], name=endpoint.__name__, include_in_schema=False)
 
 
 class _Answer(Response):
