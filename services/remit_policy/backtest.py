@@ -3,26 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from remit.budgets import BUDGET_RULE
+from remit.client.oversight import Example
 from remit.entries import Reader, events_of
 from remit_policy.book import Book
 from remit_schemas import topics
 from remit_schemas.events import Entry
 from remit_schemas.events.policy import VerdictGiven
 from remit_schemas.record import Verdict
-
-
-class Difference(NamedTuple):
-    at: int
-    task_id: str
-    call_id: str
-    agent: str
-    capability: str
-    was: Verdict
-    would_be: Verdict
-    rule: str
 
 
 @dataclass
@@ -35,7 +24,7 @@ class Report:
     """Requests that people would have faced, less those that they did."""
     changes: Counter[tuple[Verdict, Verdict, str]] = field(default_factory=Counter)
     """By past verdict, new verdict and new rule."""
-    examples: list[Difference] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
 
 
 def backtest(book: Book, reader: Reader, examples: int | None) -> Report:
@@ -56,7 +45,7 @@ def backtest(book: Book, reader: Reader, examples: int | None) -> Report:
         if examples is None or len(report.examples) < examples:
             who = entry.at, entry.about.task_id, past.call_id, entry.about.agent
             verdicts = past.verdict, now.verdict, now.rule
-            report.examples.append(Difference(*who, past.capability, *verdicts))
+            report.examples.append(Example(*who, past.capability, *verdicts))
     return report
 
 

@@ -70,10 +70,9 @@ def check(
 ) -> None:
     """Find mistakes and unguarded keys: in an app's folder, or in files against the stack."""
     from remit.client import oversight_verbs as verbs
-    from remit.client.oversight import Unguarded
     from remit_policy.checking import of_app
 
-    found = [Unguarded(*each) for folder in filter(Path.is_dir, paths) for each in of_app(folder)]
+    found = [each for folder in filter(Path.is_dir, paths) for each in of_app(folder)]
     if files := _texts(path for path in paths if not path.is_dir()):
         checked = connect().perform(verbs.check(files))
         _warn(checked.warnings)

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
+from remit.client.oversight import Unguarded
 from remit.wildcards import matches
 from remit.yaml_file import Value
 from remit_policy import conditions
@@ -23,16 +24,7 @@ Values = set[bool | None]
 """What a part may come to. None is the error, and any value that is no boolean counts as both."""
 
 
-class Finding(NamedTuple):
-    file: str
-    line: int
-    rule: str
-    key: str
-    guard: str
-    message: str
-
-
-def unguarded(files: Iterable[PolicyFile], in_force: Iterable[Policy]) -> Iterator[Finding]:
+def unguarded(files: Iterable[PolicyFile], in_force: Iterable[Policy]) -> Iterator[Unguarded]:
     """`in_force` includes the files' own policies. Their grants may vouch for keys of `scope`."""
     grants = [grant for policy in in_force for grant in policy.grants]
     for file in files:
@@ -60,7 +52,9 @@ def _granted_scope(
     return set.intersection(*scopes) if scopes else set()
 
 
-def _findings(rule: Rule, when: Value, actions: list[Action], scope: set[str]) -> Iterator[Finding]:
+def _findings(
+    rule: Rule, when: Value, actions: list[Action], scope: set[str]
+) -> Iterator[Unguarded]:
     keys = Keys(rule.when)
     for key in dict.fromkeys(k for k in keys.read.values() if k.kind in ("field", "computed")):
         trials = [_Trial(keys, action, scope, key) for action in actions]
@@ -83,7 +77,7 @@ def _findings(rule: Rule, when: Value, actions: list[Action], scope: set[str]) -
             * narrow
         )
         line = _line(when, culprit.offset)
-        yield Finding(str(when.path), line, rule.name, key.text, key.guard, message)
+        yield Unguarded(str(when.path), line, rule.name, key.text, key.guard, message)
 
 
 @dataclass

@@ -33,8 +33,7 @@ def move(asked: oversight.Move, visit: Visit) -> oversight.Policies:
 
 def check(asked: oversight.Check, visit: Visit) -> oversight.Checked:
     files = _read(desk := Desk(visit.reader), asked.files)
-    found = checking.among_active(files, desk)
-    return oversight.Checked([oversight.Unguarded(*each) for each in found], desk.warnings)
+    return oversight.Checked(checking.among_active(files, desk), desk.warnings)
 
 
 def explain(asked: oversight.Supposition, visit: Visit) -> oversight.Explanation:
@@ -61,12 +60,12 @@ def try_out(asked: oversight.Trial, visit: Visit) -> oversight.Backtest:
     report = backtest(book, visit.reader, asked.examples or None)
     changes = [oversight.Shift(*change, count) for change, count in report.changes.most_common()]
     counts = report.actions, report.erased, report.changed, report.more_approvals
-    return oversight.Backtest(*counts, changes, [oversight.Example(*e) for e in report.examples])
+    return oversight.Backtest(*counts, changes, report.examples)
 
 
 def spending(asked: oversight.Statement, visit: Visit) -> Page[oversight.Spending]:
     budgets = Budgets(Desk(visit.reader).ledger.having("active"))
-    return Page([oversight.Spending(*line) for line in statement(visit.reader, budgets, now())])
+    return Page(statement(visit.reader, budgets, now()))
 
 
 def _read(desk: Desk, files: list[oversight.PolicyText]) -> list[PolicyFile]:

@@ -2,27 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from remit.budgets import ACCOUNT_STREAM, AccountName, Budgets
+from remit.client.oversight import Spending
 from remit.entries import Reader, events_of
 from remit_policy.account import Account, evolve, period_end
 from remit_schemas import topics
 from remit_schemas.topics import DAY
 
 
-class Line(NamedTuple):
-    policy: str
-    budget: str
-    holder: dict[str, str]
-    measure: str
-    spent: float
-    limit: float
-    under_way: int
-    ends_at: int
-
-
-def statement(reader: Reader, budgets: Budgets, now: int) -> list[Line]:
+def statement(reader: Reader, budgets: Budgets, now: int) -> list[Spending]:
     """A budget on which nothing was drawn has one line, with no holder."""
     longest = max((budget.period_ms or 31 * DAY for budget in budgets.all.values()), default=0)
     held = defaultdict(list)
@@ -31,7 +20,7 @@ def statement(reader: Reader, budgets: Budgets, now: int) -> list[Line]:
         if (budget := budgets.all.get(name[:3])) and now < period_end(budget, account.opened_at):
             held[name[:3]].append((name.holder, account))
     return [
-        Line(
+        Spending(
             budgets.versions[key[0]],
             budget.name,
             holder,

@@ -161,9 +161,13 @@ def test_a_foreign_page_cannot_open_a_websocket(replica):
     handshake = {"upgrade": "websocket", "connection": "upgrade", "sec-websocket-version": "13"}
     handshake["sec-websocket-key"] = "AAAAAAAAAAAAAAAAAAAAAA=="
 
-    for headers in {"origin": "https://pages.example"}, {"host": "pages.example"}:
+    for headers, status in [
+        ({"origin": replica.url}, 101),
+        ({"origin": "https://pages.example"}, 403),
+        ({"host": "pages.example"}, 403),
+    ]:
         with connect(replica, "GET /ws", handshake | headers) as connection:
-            assert status_of(connection) == 403
+            assert status_of(connection) == status
 
 
 def test_rate_and_size_limits_hold_for_one_credential(world, browser):
