@@ -77,9 +77,11 @@ def direct(path: str, endpoint: Callable[[Call], Awaitable[Response]]) -> Route:
     """A POST with no parameters, served without FastAPI's machinery (a third of the cost)."""
 
     async def serve(request: Request) -> Response:
+        request.scope["route"] = route  # Metrics go by its name.
         return await endpoint(await _call(request))
 
-    return Route(path, serve, methods=["POST"], name=endpoint.__name__, include_in_schema=False)
+    route = Route(path, serve, methods=["POST"], name=endpoint.__name__, include_in_schema=False)
+    return route
 
 
 class _Answer(Response):
