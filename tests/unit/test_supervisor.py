@@ -146,3 +146,17 @@ def test_a_log_is_bounded_and_keeps_its_newest_lines(step, tmp_path):
 
     older = (tmp_path / "noisy.log.1").read_bytes()
     assert (noisy.log.stat().st_size, len(older), older[-7:]) == (0, LOG_BYTES, b"newest\n")
+
+
+def test_a_slow_start_is_given_up_only_if_the_process_is_idle(step, monkeypatch):
+    monkeypatch.setattr(supervising, "START_SECONDS", 0.05)
+    process, said = step("slow", "sleep 60", ready=lambda: False), []
+    monkeypatch.setattr(process, "cpu_seconds", iter([1, 2, 2]).__next__)
+
+    with (
+        Supervisor([process], said.append) as supervisor,
+        pytest.raises(RemitError, match="not ready"),
+    ):
+        supervisor.wait_until_ready()
+
+    assert len(said) == 2 and "slow is still at work" in said[0]

@@ -11,6 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from remit.errors import RemitError
 
 LOG_BYTES = 5 * 2**20
@@ -57,6 +59,11 @@ class Process:
     @property
     def exit_code(self) -> int | None:
         return self._child.poll() if self._child else None
+
+    def cpu_seconds(self) -> float:
+        with suppress(psutil.Error):
+            return sum(psutil.Process(self.pid).cpu_times()[:2]) if self.pid else 0
+        return 0
 
     def start(self, held: bool = False) -> None:
         self.kill()

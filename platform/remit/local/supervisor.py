@@ -9,6 +9,8 @@ from remit.errors import RemitError
 from remit.local.process import Process
 
 START_SECONDS = 180
+_AT_WORK = 0.1
+"""Of a core. A process that uses more is given longer."""
 STOP_SECONDS = 30
 YOUNG_SECONDS = 10
 FREE_RESTARTS = 3
@@ -28,6 +30,7 @@ class Supervisor:
         self._came_up = False
         self._young_deaths = dict.fromkeys(processes, 0)
         self._restart_at: dict[Process, float] = {}
+        self._looked: dict[Process, tuple[float, float]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -95,8 +98,14 @@ class Supervisor:
             self._ready.add(process)
             if self._came_up:
                 self._say(f"{process.name} is back, as process {process.pid}.")
-        elif not self._came_up and time.monotonic() - process.started_at > START_SECONDS:
-            raise RemitError(_report(process, f"is not ready after {START_SECONDS} s"))
+        elif not self._came_up:
+            looked_at, had_worked = self._looked.get(process, (process.started_at, 0.0))
+            if time.monotonic() - looked_at > START_SECONDS:
+                # Rebuilding a large store takes long, and would start over if it were cut short.
+                if (worked := process.cpu_seconds()) - had_worked < START_SECONDS * _AT_WORK:
+                    raise RemitError(_report(process, f"is not ready after {START_SECONDS} s"))
+                self._say(f"{process.name} is still at work on its start. See {process.log}")
+                self._looked[process] = time.monotonic(), worked
 
     def _ended(self, process: Process) -> None:
         if process.ready and self._came_up:

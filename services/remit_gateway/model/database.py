@@ -86,22 +86,29 @@ class Database:
                 return {}
             return offsets
 
-    async def check(self, start: Offsets) -> None:
+    async def check(self, start: Offsets) -> Offsets:
         async with self._connection() as connection:
-            _require(await _offsets(connection), start)
+            return _require(await _offsets(connection), start)
 
     async def advance(self, start: Offsets, end: Offsets, rows: Callable[[Offsets], Rows]) -> None:
         """Stores the rows of the records between `start` and `end` that no replica has stored."""
-        async with self._connection() as connection, connection.transaction():
-            stored = _require(await _offsets(connection, "for update"), start)
-            if all(stored.get(place, 0) >= offset for place, offset in end.items()):
+        while not _covers(stored := await self.check(start), end):
+            # Before the transaction, which a busy replica could not keep open for so long.
+            if await self._store(await asyncio.to_thread(rows, stored), stored, end):
                 return
-            await write(connection, await asyncio.to_thread(rows, stored))
+
+    async def _store(self, rows: Rows, stored: Offsets, end: Offsets) -> bool:
+        """False: another replica has written meanwhile."""
+        async with self._connection() as connection, connection.transaction():
+            if await _offsets(connection, "for update") != stored:
+                return False
+            await write(connection, rows)
             merged = stored | {p: max(offset, stored.get(p, 0)) for p, offset in end.items()}
             names = {f"{topic}:{number}": offset for (topic, number), offset in merged.items()}
             await connection.execute(
                 "update remit_gateway.progress set offsets = %s", [Jsonb(names)]
             )
+            return True
 
     async def sweep(self, now: int) -> None:
         """Forgets the sent goals whose tasks are known, and what has outlived its topic."""
@@ -137,7 +144,11 @@ async def _offsets(connection: Connection, lock: str = "") -> Offsets | None:
     return {(topic, int(number)): offset for (topic, _, number), offset in parts}
 
 
+def _covers(stored: Offsets, wanted: Offsets) -> bool:
+    return all(stored.get(place, 0) >= offset for place, offset in wanted.items())
+
+
 def _require(stored: Offsets | None, start: Offsets) -> Offsets:
-    if stored is None or any(stored.get(place, 0) < offset for place, offset in start.items()):
+    if stored is None or not _covers(stored, start):
         raise Emptied("The read model lost rows, so they are read from the log again.")
     return stored
