@@ -1,5 +1,6 @@
 """Limits on what users and models send, and the few checks that enforce them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -15,6 +16,13 @@ _MAX_ERROR_LENGTH = 4000
 
 def too_large(text: str, limit: int = MAX_PAYLOAD_BYTES) -> bool:
     return len(text) * 4 > limit and len(text.encode(errors="replace")) > limit
+
+
+def scope_fault(scope: Mapping[str, str]) -> str:
+    """Every event repeats the scope, and lists and charts are indexed by each of its pairs."""
+    if len(scope) <= 16 and not too_large(" ".join([*scope, *scope.values()]), 4096):
+        return ""
+    return "The scope is over the limit of 16 pairs and 4,096 bytes. Put the rest in metadata."
 
 
 def parse_json(text: str) -> Any:

@@ -57,6 +57,11 @@ class Goal(Record, frozen=True):
     fleet: Annotated[str | None, "Makes it a job, which waits for a slot of that fleet."] = None
     run_id: Annotated[str | None, "Of a job: the run that it is counted and controlled in."] = None
 
+    @property
+    def thread(self) -> str:
+        """The id of its thread, if it has one. A new thread may take the goal's."""
+        return self.thread_id or (self.goal_id if self.thread_mode == "new" else "")
+
 
 class TaskControl(Record, frozen=True):
     """Changes the course of a task. It is kept if it arrives before its goal."""

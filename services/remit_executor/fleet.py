@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import Any
 
 from remit.fleet import MAX_QUEUE, fleets_of, why_no_job
-from remit.limits import MAX_ID_LENGTH, too_large
+from remit.limits import MAX_ID_LENGTH, scope_fault
 from remit.runtime.service import IDLE, Agenda, Context, Decisions, Refuse, State, Tick
 from remit_executor import declarations
 from remit_executor.definitions import Deployed
@@ -215,8 +215,8 @@ def _fault(fleet: Fleet, control: FleetControl, action: str, ctx: Ctx) -> str:
         return f"{action[:40]!r} is no action. Use pause, resume, cancel or open."
     if not fleet.max_running and control.fleet not in fleets_of(ctx.world.app):
         return f"The app has no fleet {control.fleet[:64]!r}. See `remit fleets list`."
-    if too_large(" ".join([*control.scope, *control.scope.values()]), 4096):
-        return "The scope is over the limit of 4,096 bytes. Send less."
+    if fault := scope_fault(control.scope):
+        return fault
     if not 0 <= (control.size or 0) < 2**31:
         return f"A run cannot have {control.size} jobs. Give their number."
     return why_no_job(control.run_id, "")

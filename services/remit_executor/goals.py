@@ -8,7 +8,7 @@ import msgspec
 
 from remit.conversation import read_messages
 from remit.fleet import fleets_of, job_of, why_no_job
-from remit.limits import MAX_ID_LENGTH, MAX_PAYLOAD_BYTES, parse_json, too_large
+from remit.limits import MAX_ID_LENGTH, MAX_PAYLOAD_BYTES, parse_json, scope_fault, too_large
 from remit.redaction import redact, redact_json
 from remit.runtime.service import Context
 from remit_executor.definitions import Deployed
@@ -27,7 +27,6 @@ _LIMITS = {
     "context": MAX_PAYLOAD_BYTES,
     "success_criteria": MAX_PAYLOAD_BYTES,
     "messages": MAX_PAYLOAD_BYTES,
-    "scope": 4096,
     "metadata": 1 << 20,
     "agent": MAX_ID_LENGTH,
     "thread_id": MAX_ID_LENGTH - len(THREAD_STREAM),
@@ -41,13 +40,9 @@ class Fault(NamedTuple):
 
 
 def home_of(goal: Goal) -> str:
-    thread_id = _thread_id(goal)
+    thread_id = goal.thread
     fits = thread_id and not too_large(thread_id, _LIMITS["thread_id"])
     return THREAD_STREAM + thread_id if fits else goal.goal_id
-
-
-def _thread_id(goal: Goal) -> str:
-    return goal.thread_id or (goal.goal_id if goal.thread_mode == "new" else "")
 
 
 def is_job(goal: Goal) -> bool:
@@ -151,6 +146,8 @@ def _redacted(goal: Goal, kinds: list[str]) -> Goal:
 
 def _oversized(goal: Goal) -> dict[str, Fault]:
     faults = {}
+    if fault := scope_fault(goal.scope):
+        faults["scope"] = Fault("payload_too_large", fault)
     for name, limit in _LIMITS.items():
         if value := getattr(goal, name):
             text = value if isinstance(value, str) else " ".join([*value, *value.values()])

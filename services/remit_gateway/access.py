@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
+from remit.limits import scope_fault
 from remit_gateway.problems import Refused, quoted
 
 
@@ -25,6 +26,10 @@ class Sight(NamedTuple):
     requester: str | None
     """None: anyone's."""
     scope: Mapping[str, str]
+
+    @property
+    def is_confined(self) -> bool:
+        return self.requester is not None or bool(self.scope)
 
     def covers(self, requested_by: str | None, scope: Mapping[str, str]) -> bool:
         return self.requester in (None, requested_by) and self.scope.items() <= scope.items()
@@ -73,7 +78,9 @@ class Caller:
             if scope.get(name, value) != value:
                 other = quoted(f"{name}={scope[name]}")
                 raise self._foreign(f"{other} lies outside", f"Leave {name} out of the scope.")
-        return {**scope, **self.scope}
+        if fault := scope_fault(confined := {**scope, **self.scope}):
+            raise Refused(413, "too_large", fault, "Nothing was done.")
+        return confined
 
     def _foreign(self, cause: str, remedy: str) -> Refused:
         bound = quoted(" ".join(f"{name}={value}" for name, value in self.scope.items()))

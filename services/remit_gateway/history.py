@@ -4,7 +4,8 @@ Nothing is cached, so content is gone from the gateway as soon as it is gone fro
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Generator, Iterable
+from collections.abc import AsyncIterator, Coroutine, Generator, Iterable, Sequence
+from contextlib import aclosing
 from typing import Any, NamedTuple, TypeVar, cast
 
 from remit.codec import Codec
@@ -19,6 +20,8 @@ from remit_schemas.events import Entry, executor
 from remit_schemas.record import About
 
 T = TypeVar("T")
+
+PAGE_BYTES = 16 * topics.MIB
 
 _RECORDS_TO_A_SEEK = 500
 
@@ -36,7 +39,19 @@ class History:
 
     async def entries(self, positions: Iterable[Position]) -> list[Opened]:
         """In order within each partition."""
-        records = [record async for record in self._kafka.at(positions)]
+        return await self.open([record async for record in self._kafka.at(positions)])
+
+    async def first(self, positions: Sequence[Position]) -> tuple[list[Stored], bool]:
+        """As many records as make a page, and whether that is all of them."""
+        records, size = [], 0
+        async with aclosing(self._kafka.at(positions)) as found:
+            async for record in found:
+                records.append(record)
+                if (size := size + record.size) >= PAGE_BYTES and len(records) < len(positions):
+                    return records, False
+        return records, True
+
+    async def open(self, records: list[Stored]) -> list[Opened]:
         if not records:
             return []
         entries = await asyncio.to_thread(list, map(self._decode, records))
@@ -50,8 +65,11 @@ class History:
             yield _position(record), self._decode(record)
 
     async def in_order(self, positions: list[Position]) -> list[Any]:
-        found = {position: record async for position, record in self.records(positions)}
-        return [found[position] for position in positions if position in found]
+        return self.ordered([record async for record in self._kafka.at(positions)], positions)
+
+    def ordered(self, records: list[Stored], positions: list[Position]) -> list[Any]:
+        found = {_position(record): record for record in records}
+        return [self._decode(found[position]) for position in positions if position in found]
 
     def _decode(self, record: Stored) -> Any:
         return self._codec.decode(topics.ALL[record.topic], record.value)

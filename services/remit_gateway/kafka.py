@@ -6,7 +6,14 @@ takes one round trip for all partitions, over a connection that no long poll hol
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -144,7 +151,7 @@ class Kafka:
                 break
         return records, after
 
-    async def at(self, positions: Iterable[Position]) -> AsyncIterator[Stored]:
+    async def at(self, positions: Iterable[Position]) -> AsyncGenerator[Stored, None]:
         """Committed records, in order within each partition. Those that are gone are left out."""
         wanted: dict[Place, deque[int]] = defaultdict(deque)
         for topic, partition, offset in sorted(set(positions)):

@@ -74,7 +74,8 @@ def test_everything_listens_on_loopback_only(stack):
     servers = [psutil.Process(service["pid"]) for service in stack.status()["services"]]
     sockets = [each for server in servers for each in server.net_connections()]
 
-    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    addresses = {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN}
+    assert addresses - {"::ffff:127.0.0.1"} == {"127.0.0.1"}  # gRPC writes it the IPv6 way.
 
 
 def test_the_database_has_pgvector_and_wants_its_password(stack):

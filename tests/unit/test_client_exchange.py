@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from remit.client import GatewayError, verbs
+from remit.client import GatewayError, oversight, oversight_verbs, verbs
 from remit.client.exchange import Exchange
 from remit.errors import RemitError
 from remit.settings import Settings
@@ -47,3 +47,14 @@ def test_what_is_no_gateway_is_named(outcome, code):
 def test_context_that_json_cannot_hold_is_refused_before_sending():
     with pytest.raises(RemitError, match="`context` must be plain data"):
         verbs.submit("a", "b", context=object())
+
+
+@pytest.mark.parametrize("trouble", [httpx.ReadError("lost"), httpx.Response(503)])
+def test_an_inquiry_that_may_have_begun_is_not_sent_again(trouble):
+    exchange = moves(oversight_verbs.reindex(oversight.Reindexing()))
+    next(exchange)
+    assert isinstance(exchange.send(httpx.Response(429)), float)
+    next(exchange)
+
+    with pytest.raises(GatewayError):
+        exchange.send(trouble)

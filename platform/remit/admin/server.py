@@ -27,7 +27,7 @@ from remit.settings import Settings
 from remit_schemas.inquiries import Answer, Inquiry
 from remit_schemas.topics import ANSWERS, INQUIRIES, MAX_RECORD_BYTES, MIB
 
-_AT_ONCE = 16
+_AT_ONCE, _FOR_ONE = 16, 4
 
 logger = structlog.get_logger()
 
@@ -62,7 +62,8 @@ def serve(settings: Settings) -> None:
 class Office:
     def __init__(self, reader: Reader) -> None:
         self._reader, self._key = reader, reader.vault.passing
-        self._open: set[str] = set()
+        self._open: dict[str, str] = {}
+        """Who asked each."""
         self._beaten = 0.0
         reader.codec.register(INQUIRIES)
         reader.codec.register(ANSWERS)
@@ -77,11 +78,12 @@ class Office:
             return
         if inquiry.expires_at < now():
             return
-        if len(self._open) >= _AT_ONCE:
-            busy = f"The admin process is at work on {_AT_ONCE} inquiries."
+        askers = list(self._open.values())
+        if len(askers) >= _AT_ONCE or askers.count(asked.by) >= _FOR_ONE:
+            busy = f"The admin process is busy: it takes {_AT_ONCE} inquiries, {_FOR_ONE} a caller."
             self._tell(inquiry.inquiry_id, Told(503, busy.encode()))
             return
-        self._open.add(inquiry.inquiry_id)
+        self._open[inquiry.inquiry_id] = asked.by
         threading.Thread(target=self._work, args=(inquiry.inquiry_id, asked), daemon=True).start()
 
     def beat(self) -> None:
@@ -94,7 +96,7 @@ class Office:
         try:
             self._tell(inquiry_id, self._answer(asked))
         finally:
-            self._open.discard(inquiry_id)
+            del self._open[inquiry_id]
 
     def _answer(self, asked: Asked) -> Told:
         try:

@@ -41,6 +41,8 @@ class Call(NamedTuple):
     body: object
     streamed: bool = False
     """The answer comes with its body unread, and the caller closes it."""
+    once: bool = False
+    """It has no id, so it is sent again only if it cannot have begun."""
 
 
 Steps = Generator[Call, httpx.Response, T]
@@ -94,6 +96,8 @@ class Exchange:
                     return outcome
                 if outcome.status_code not in _PASSING:
                     raise self._error(outcome)
+            if call.once and not _was_turned_away(outcome):
+                raise self._error(outcome)
             # A gateway that was never there is a mistake to report, not an outage to sit out.
             patience = self._patience if self._has_answered else _FIRST_CONTACT_SECONDS
             failing_since = failing_since or time.monotonic()
@@ -125,6 +129,12 @@ class Exchange:
             message = f"{self.url} gave status {status}, and not in a gateway's words. {remedy}"
             return GatewayError(status, "unexpected_answer", message)
         return GatewayError(status, problem.code, f"{problem.detail} {problem.remedy}")
+
+
+def _was_turned_away(outcome: Outcome) -> bool:
+    if isinstance(outcome, httpx.Response):
+        return outcome.status_code == 429
+    return isinstance(outcome, httpx.ConnectError)
 
 
 def _escape(text: str) -> str:

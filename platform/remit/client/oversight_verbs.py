@@ -132,6 +132,8 @@ def _inquire(
     kind: type[T], method: str, *path: str, body: object = None, **query: object
 ) -> Steps[T]:
     """For work that may outlast a request."""
-    while (answer := (yield Call(method, path, query, body))).status_code == 202:
-        query["ticket"] = msgspec.json.decode(answer.content, type=oversight.Pending).ticket
+    call = Call(method, path, query, body, once=method != "GET")
+    while (answer := (yield call)).status_code == 202:
+        ticket = msgspec.json.decode(answer.content, type=oversight.Pending).ticket
+        call = Call(method, path, query | {"ticket": ticket}, body)
     return msgspec.json.decode(answer.content, type=kind)

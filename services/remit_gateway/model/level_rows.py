@@ -53,7 +53,7 @@ class LevelRows:
     def add(self, about: About, finished: Mapping[str, Any]) -> None:
         count = self._counts[finished["at"] // MINUTE * MINUTE, about.agent, *about.scope.items()]
         count.cost += finished["cost_usd"] or 0
-        if about.chain[-1:] == [about.agent]:  # A part of its parent's work is no task of its own.
+        if about.is_part:  # A part of its parent's work is no task of its own.
             return
         waited = finished["approval_wait_ms"]
         latency = max(1, finished["duration_ms"] - waited)

@@ -141,13 +141,13 @@ class Queries:
         """For each goal's thread, that goal's requester, or None if another came first."""
         if not goals:
             return {}
-        keyed = {thread_key(goal.thread_id or ""): goal for goal in goals}
+        keyed = {thread_key(goal.thread): goal for goal in goals}
         rows = [
             (key, (goal.requested_by or "").encode(), digest(goal.goal_id), now())
             for key, goal in keyed.items()
         ]
         won = {row.key for row in await self._query(_CLAIM, *columns(sorted(rows)))}
-        return {g.thread_id or "": g.requested_by if k in won else None for k, g in keyed.items()}
+        return {g.thread: g.requested_by if k in won else None for k, g in keyed.items()}
 
     async def requests(
         self, paging: Paging, traits: Traits, status: str | None, newest_first: bool

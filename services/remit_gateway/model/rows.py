@@ -14,9 +14,10 @@ from typing import Any, Protocol
 from remit.codec import Codec, Undecodable
 from remit.entries import erased_by
 from remit.fleet_ledger import STREAMS, Ledger
+from remit.limits import scope_fault
 from remit.log import Place
 from remit_gateway.kafka import Position
-from remit_gateway.model.level_rows import LevelRows
+from remit_gateway.model.level_rows import LevelRow, LevelRows
 from remit_gateway.model.marks import Traits, array, digest
 from remit_gateway.model.task_rows import task_row
 from remit_gateway.model.thread_rows import ThreadRows
@@ -51,7 +52,7 @@ class Rows:
     letters: list[tuple[Any, ...]] = field(default_factory=list)
     erased: list[str] = field(default_factory=list)
     threads: ThreadRows = field(default_factory=ThreadRows)
-    levels: LevelRows = field(default_factory=LevelRows)
+    levels: list[LevelRow] = field(default_factory=list)
     fleets: Ledger = field(default_factory=Ledger)
 
 
@@ -65,7 +66,7 @@ def unpack(positions: bytes) -> Iterator[Position]:
 
 
 def rows_of(batch: Mapping[Place, Iterable[Fetched]], codec: Codec) -> Rows:
-    rows = Rows()
+    rows, levels = Rows(), LevelRows()
     positions: dict[bytes, bytearray] = defaultdict(bytearray)
     entries: dict[bytes, dict[int, list[bytes]]] = defaultdict(dict)
     for (topic, partition), records in batch.items():
@@ -91,8 +92,9 @@ def rows_of(batch: Mapping[Place, Iterable[Fetched]], codec: Codec) -> Rows:
                 elif is_executor:
                     rows.fleets.add(codec.decode(EXECUTOR, record.value))
     for key, packed in positions.items():
-        birth, state = task_row(key, entries[key].values(), codec, rows.levels)
+        birth, state = task_row(key, entries[key].values(), codec, levels)
         rows.tasks.append((digest(key), packed, *birth, *state))
+    rows.levels = list(levels.rows())
     return rows
 
 
@@ -126,6 +128,7 @@ def _letter(partition: int, record: Fetched, codec: Codec) -> tuple[Any, ...]:
     if letter.topic == topics.GOALS.name:  # Any other belongs to no scope.
         with suppress(Undecodable):
             scope = codec.decode(topics.GOALS, letter.value).scope
+    scope = {} if scope_fault(scope) else scope
     origin = origin_of(Position(letter.topic, letter.partition, letter.offset))
     key, marks = letter_key(partition, record.offset), array(Traits(scope).marks("letters"))
     return key, origin, marks, record.timestamp, partition, record.offset

@@ -124,7 +124,7 @@ def columns(rows: Sequence[Sequence[object]]) -> list[list[object]]:
 
 async def write(connection: Connection, rows: Rows) -> None:
     await _store(connection, _TASKS, rows.tasks)
-    await _store(connection, _LEVELS, list(rows.levels.rows()))
+    await _store(connection, _LEVELS, rows.levels)
     await _store(connection, _LETTERS, rows.letters)
     await _store(connection, _ERASED, [(key_id,) for key_id in rows.erased])
     await _write_requests(connection, rows)

@@ -31,8 +31,12 @@ async def search(
     sight = caller.require(May.READ)
     await gateway.follower.catch_up(REQUESTS)
     traits = Traits(sight.scope, sight.requester, tasks=() if task_id is None else (task_id,))
-    page = await gateway.queries.requests(paging, traits, status, newest_first)
-    return Page(await gateway.history.in_order(page.items), page.cursor)
+    while True:
+        page = await gateway.queries.requests(paging, traits, status, newest_first)
+        records, is_whole = await gateway.history.first(page.items)
+        if is_whole:
+            return Page(gateway.history.ordered(records, page.items), page.cursor)
+        paging = paging._replace(limit=len(records))
 
 
 async def get(gateway: Gateway, caller: Caller, request_id: str) -> ApprovalRequest:
@@ -49,9 +53,9 @@ async def decide(
     decision = msgspec.structs.replace(decision, approver=caller.name, roles=list(caller.roles))
     await gateway.follower.catch_up(REQUESTS)
     found = await _find(gateway, request_id)
-    # It is refused all the same, but auditors get to see the attempt. Not from one who is bound
-    # to a scope, since the id might be that of another scope's request by the time it arrives.
-    if found is None and not sight.scope:
+    # It is refused all the same, but auditors get to see the attempt. Not from one who is
+    # confined, since the id might be that of another's request by the time it arrives.
+    if found is None and not sight.is_confined:
         await gateway.publish(DECISIONS, [(request_id, decision)])
     request = _visible(found, request_id, sight)
     task_id = request.task_id or ""

@@ -18,7 +18,7 @@ from remit.progress import Progress
 from remit.retrying import retries
 from remit_gateway.access import Caller, May
 from remit_gateway.gateway import Gateway
-from remit_gateway.history import Opened, fold
+from remit_gateway.history import PAGE_BYTES, Opened, fold
 from remit_gateway.model import fleets as model
 from remit_gateway.model.queries import Paging
 from remit_gateway.model.rows import EXECUTOR, MEMORY, unpack
@@ -28,13 +28,13 @@ from remit_schemas.events.fleets import FLEET_STREAM
 from remit_schemas.messages import Envelope
 from remit_schemas.public import FleetControl
 from remit_schemas.record import About, FinalStatus
-from remit_schemas.topics import EXECUTOR_ADMIN, FLEET_CONTROLS, MIB, REQUESTS
+from remit_schemas.topics import EXECUTOR_ADMIN, FLEET_CONTROLS, REQUESTS
 
 T = TypeVar("T")
 Folded = tuple[Progress, About]
 
 _PATIENCE, _SHORTEST_PAUSE, _LONGEST_PAUSE = 10.0, 0.05, 0.5
-_READ_AT_ONCE, _PAGE_BYTES, _RETRIED_AT_ONCE = 50, 16 * MIB, 500
+_READ_AT_ONCE, _RETRIED_AT_ONCE = 50, 500
 _TAKEN_EFFECT: dict[str, Callable[[Run], bool]] = {
     "pause": lambda run: run.status != "running",
     "resume": lambda run: run.status != "paused",
@@ -264,7 +264,7 @@ async def _finished(gateway: Gateway, task_ids: Sequence[str]) -> list[Folded]:
     if task_ids:
         await gateway.follower.catch_up(EXECUTOR, MEMORY)  # Which tells of erasures.
     size = 0
-    while len(found) < len(task_ids) and size < _PAGE_BYTES:
+    while len(found) < len(task_ids) and size < PAGE_BYTES:
         part = task_ids[len(found) :][:_READ_AT_ONCE]
         rows = (await gateway.queries.tasks_by_id(part)).values()
         positions = (p for row in rows for p in unpack(row.positions) if p.topic == EXECUTOR.name)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from remit.client.views import FINAL, Submission
 from remit.clock import now
 from remit.fingerprints import content_of
+from remit.limits import RESERVED
 from remit_gateway.access import Caller, May
 from remit_gateway.gateway import Gateway
 from remit_gateway.kafka import Position
@@ -24,7 +25,6 @@ from remit_schemas.public import Goal
 from remit_schemas.topics import DAY, GOALS
 
 REMEMBERED = 30 * DAY
-_RESERVED = "remit:"
 
 
 class Receipt(NamedTuple):
@@ -58,8 +58,8 @@ async def submit_one(gateway: Gateway, caller: Caller, goal: Goal) -> Submission
 
 
 def require_unreserved(goal_id: str) -> None:
-    if goal_id.startswith(_RESERVED):
-        detail = f"The id {quoted(goal_id)} begins with {_RESERVED!r}, as only Remit's do."
+    if goal_id.startswith(RESERVED):
+        detail = f"The id {quoted(goal_id)} begins with {RESERVED!r}, as only Remit's do."
         raise Refused(400, "id_reserved", detail, "Give the goal another id.")
 
 
@@ -116,10 +116,13 @@ async def _known(gateway: Gateway, task_ids: set[str]) -> dict[str, _Known]:
         for task_id, row in sent.items()
     }
     positions = (p for row in rows.values() for p in unpack(row.positions))
-    entries = await gateway.history.entries(p for p in positions if p.topic == EXECUTOR.name)
-    for _, entry, events in entries:
-        for event in events:
-            if isinstance(event, TaskAccepted):
+    left = sorted(p for p in positions if p.topic == EXECUTOR.name)
+    while left:  # A page at a time, since the goals may be very large.
+        records, is_whole = await gateway.history.first(left)
+        for _, entry, events in await gateway.history.open(records):
+            for event in (each for each in events if isinstance(each, TaskAccepted)):
                 old = rows[entry.stream].status in FINAL and event.at < now() - REMEMBERED
                 known[entry.stream] = _Known(event.fingerprint, may_be_reused=old)
+        read = {record[:3] for record in records}
+        left = [] if is_whole else [position for position in left if position not in read]
     return known

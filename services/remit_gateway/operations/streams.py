@@ -16,6 +16,7 @@ from remit.client.views import Status, StreamItem
 from remit.clock import now
 from remit.codec import Codec
 from remit.log import Place, Stored
+from remit.progress import ERASED
 from remit_gateway.access import Caller
 from remit_gateway.gateway import Gateway
 from remit_gateway.live import Reader
@@ -114,7 +115,9 @@ async def _start(
     # Before the look: a task that has not begun by then has all its events after this offset.
     end = (await gateway.kafka.ends([STREAM]))[place]
     task = await tasks.get(gateway, caller, task_id, 0, receipt)
-    if given:  # A broker's crash may have cut the topic short.
+    if ERASED in task.warnings:  # The topic has its words until they expire.
+        at = Cursor(end)
+    elif given:  # A broker's crash may have cut the topic short.
         at = given if given.offset <= end else Cursor(end, 0, given.told)
     elif task.created_at is None:
         at = Cursor(end)

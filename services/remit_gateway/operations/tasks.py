@@ -107,13 +107,13 @@ async def control(
 
         async def look_for_acceptance() -> tuple[Task, bool]:
             task, _ = await look()
-            # A control names only an id, which another scope's goal may have taken just before.
-            return task, task.created_at is not None or not sight.scope
+            # A control names only an id, which another's goal may have taken just before.
+            return task, task.created_at is not None or not sight.is_confined
 
         watch.add(EXECUTOR, task_id)
         await gateway.follower.catch_up(EXECUTOR)
         task = await gateway.follower.until(watch, look_for_acceptance, _ACCEPTANCE_SECONDS)
-        if sight.scope and task.created_at is None:
+        if sight.is_confined and task.created_at is None:
             raise unavailable(f"The executor has yet to read the goal {quoted(task_id)}.")
         if task.done:
             return task

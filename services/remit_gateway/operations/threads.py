@@ -11,6 +11,7 @@ from remit.client.views import Page, Thread, ThreadSummary, ThreadTask
 from remit.conversation import messages_of
 from remit_gateway.access import Caller, May, Sight
 from remit_gateway.gateway import Gateway
+from remit_gateway.history import PAGE_BYTES
 from remit_gateway.kafka import Position
 from remit_gateway.model.marks import Traits
 from remit_gateway.model.queries import Paging, sees, summary_of
@@ -18,9 +19,8 @@ from remit_gateway.model.rows import EXECUTOR, MEMORY
 from remit_gateway.problems import Refused, bad_cursor, not_found, quoted
 from remit_schemas.events.threads import THREAD_STREAM, ThreadOpened, TurnEnded
 from remit_schemas.public import Goal, TaskControl
-from remit_schemas.topics import CONTROLS, MIB
+from remit_schemas.topics import CONTROLS
 
-_PAGE_BYTES = 16 * MIB
 _ALL_QUEUED = 10_000
 
 
@@ -41,7 +41,7 @@ async def get(gateway: Gateway, caller: Caller, thread_id: str, paging: Paging) 
     after = _after(paging.cursor, row)
     turns = await gateway.queries.turns(row.key, after, paging.limit + 1, _ALL_QUEUED)
     ended = [turn for turn in turns if turn.ended]
-    fitting = sum(total <= _PAGE_BYTES for total in accumulate(turn.size for turn in ended))
+    fitting = sum(total <= PAGE_BYTES for total in accumulate(turn.size for turn in ended))
     count, cursor = max(1, min(paging.limit, fitting)), None
     if len(ended) > count:
         turns, cursor = ended[:count], f"{row.place}.{ended[count - 1].seq}"
@@ -72,12 +72,12 @@ async def require_own(gateway: Gateway, goals: Sequence[Goal], sight: Sight) -> 
 
     Until the executor has opened a thread, a claim that all replicas share says whose it is.
     """
-    named = {goal.thread_id: goal for goal in goals if goal.thread_id}
+    named = {goal.thread: goal for goal in goals if goal.thread}
     if not named:
         return
     known = await gateway.queries.threads_by_id(named)
     owners = await gateway.queries.claim([g for name, g in named.items() if name not in known])
-    if sight.requester is None and not sight.scope:
+    if not sight.is_confined:
         return
     # After the claims, since a claim lapses only once the log tells what became of its goal.
     await gateway.follower.catch_up(EXECUTOR)

@@ -4,9 +4,10 @@ Services commit apart from each other, so an earlier event can come to light aft
 cursor therefore names the next offset in each partition, not a place in the merged order.
 """
 
+import asyncio
 import heapq
 from collections import defaultdict
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from remit.client.views import FINAL, Trail, TrailEvent
@@ -66,10 +67,16 @@ async def _page(gateway: Gateway, row: Any, paging: Paging, at_rest: bool) -> Tr
         if position.offset >= starts.get(position[:2], 0):
             unread[position[:2]].append(position)
     runs: dict[Place, list[Opened]] = defaultdict(list)
-    wanted = (position for run in unread.values() for position in run[: paging.limit + 1])
-    for opened in await gateway.history.entries(wanted):
+    wanted = (run[: paging.limit + 1] for run in unread.values())
+    read = dict(zip(unread, await asyncio.gather(*map(gateway.history.first, wanted)), strict=True))
+    for opened in await gateway.history.open([r for records, _ in read.values() for r in records]):
         runs[opened.position[:2]].append(opened)
-    merged = heapq.merge(*runs.values(), key=_order)
+    # Past the end of a run that was cut short, the order is not known.
+    ends = [_order(runs[place][-1]) for place, (_, is_whole) in read.items() if not is_whole]
+    merged = takewhile(
+        lambda opened: all(_order(opened) <= end for end in ends),
+        heapq.merge(*runs.values(), key=_order),
+    )
     events: list[TrailEvent] = []
     for opened in islice(merged, paging.limit):
         starts[opened.position[:2]] = opened.position.offset + 1
@@ -79,7 +86,7 @@ async def _page(gateway: Gateway, row: Any, paging: Paging, at_rest: bool) -> Tr
     cursor = "-".join(
         f"{_NUMBER[topic]}.{part}.{at}" for (topic, part), at in sorted(starts.items())
     )
-    more = next(merged, None) is not None
+    more = bool(ends) or next(merged, None) is not None
     return Trail(events, cursor, more, at_rest)
 
 

@@ -122,3 +122,10 @@ def test_run_prints_tokens_as_they_come(stack, tmp_path):
 
     assert b"\n  | Hello there\n  | Status \n" in screen
     assert b"Output" not in screen
+
+
+def test_an_erased_tasks_words_are_streamed_no_more(stack, client):
+    task = client.run("reciter", "private words", stream=True)
+    stack.cli("erase", "--task", task.task_id, "--yes")
+
+    assert [event.type for event in client.follow(task)] == ["finished"]
