@@ -148,8 +148,8 @@ def export(
 
     import msgspec
 
-    from remit.cli.text import write_private
     from remit.client import oversight_verbs as verbs
+    from remit.private_files import write_private
 
     bundle = connect().perform(verbs.bundle(task, content=content))
     path = output or Path(f"{quote(task, safe='')[:200]}.bundle.json")

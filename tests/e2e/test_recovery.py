@@ -252,7 +252,7 @@ def test_with_every_cache_deleted_the_log_gives_the_same_state(cluster, client, 
     for line in cluster.ledger.lines():
         if line[0] in ("pay", "wire", "ship", "look"):
             after.act(*line)
-    after.check_end(after.accepted, bad_inputs=len(client.dead_letters()))
+    after.check_end(after.results.keys(), bad_inputs=len(client.dead_letters()))
     after.check_seals(cluster.reader)
     assert after.accepted == before.accepted
     assert after.counts["CallOrdered"] == before.counts["CallOrdered"] + len(parked)

@@ -4,9 +4,6 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
-
-from remit.errors import RemitError
 
 # Control characters, and those that hide text or turn its direction.
 _UNSAFE = re.compile(
@@ -27,16 +24,6 @@ def one_line(text: object, width: int | None = None) -> str:
 def cell(text: str) -> str:
     """For CSV. A spreadsheet would take these beginnings for a formula."""
     return safe(f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text)
-
-
-def write_private(path: Path, content: bytes) -> None:
-    """A file with content in it, for its owner alone."""
-    try:
-        path.touch(mode=0o600)
-        path.chmod(0o600)
-        path.write_bytes(content)
-    except OSError as error:
-        raise RemitError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 
 
 def moment(milliseconds: int | None) -> str | None:

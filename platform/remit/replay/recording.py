@@ -4,8 +4,6 @@ The file holds the log's own events, whose names and fields are contracts, so an
 an old log is. `VERSION` changes only with the layout around them.
 """
 
-import os
-import tempfile
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -15,6 +13,7 @@ import msgspec
 
 from remit.client.views import Task, TrailEvent
 from remit.errors import RemitError
+from remit.private_files import write_private
 
 FORMAT, VERSION = "remit-recording", 1
 
@@ -57,22 +56,7 @@ class Recording(_Heading, frozen=True, kw_only=True):
 
     def save(self, file: str | PathLike[str]) -> None:
         self.require_content("saved")
-        path = Path(file)
-        text = msgspec.json.format(msgspec.json.encode(self), indent=2) + b"\n"
-        try:
-            if path.exists() and not path.is_file():
-                raise OSError(0, "It is not a regular file")
-            # A new file has mode 0600, whatever the mode of the one that it replaces.
-            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".remit-") as folder:
-                descriptor, draft = tempfile.mkstemp(dir=folder)
-                with os.fdopen(descriptor, "wb") as opened:
-                    opened.write(text)
-                Path(draft).replace(path)
-        except OSError as error:
-            raise RemitError(
-                f"Cannot write {path}: {error.strerror}. Name a file in a folder that exists and "
-                "that you may write."
-            ) from None
+        write_private(Path(file), msgspec.json.format(msgspec.json.encode(self), indent=2) + b"\n")
 
     @classmethod
     def load(cls, file: str | PathLike[str]) -> Self:
