@@ -154,6 +154,7 @@ def _import(file: Path) -> ModuleType:
     assert spec
     module = sys.modules[file.stem] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(file.parent))
+    _forget_namesakes(file.parent)
     try:
         # From the source, since cached bytecode misses an edit made within the same second.
         exec(compile(source, file, "exec", dont_inherit=True), vars(module))
@@ -161,6 +162,15 @@ def _import(file: Path) -> ModuleType:
         del sys.modules[file.stem]
         raise
     return module
+
+
+def _forget_namesakes(folder: Path) -> None:
+    """Another app that this process has loaded may have a module of the same name."""
+    others = {file.parent for file in _sources} - {folder}
+    for path in folder.glob("*.py"):
+        origin = getattr(sys.modules.get(path.stem), "__file__", None)
+        if origin and Path(origin).resolve().parent in others:
+            del sys.modules[path.stem]
 
 
 def _locate(error: BaseException, file: Path) -> str:

@@ -1,7 +1,6 @@
 """How a goal becomes a task. Every goal is accepted, so that even a faulty one gets a result."""
 
 import re
-from base64 import b32hexencode
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +11,7 @@ from remit.limits import MAX_ID_LENGTH, MAX_PAYLOAD_BYTES, parse_json, scope_fau
 from remit.redaction import redact, redact_json
 from remit.runtime.service import Context
 from remit_executor.definitions import Deployed
+from remit_executor.family import new_run
 from remit_executor.thread import Thread
 from remit_schemas.events.executor import TaskAccepted
 from remit_schemas.events.threads import THREAD_STREAM
@@ -74,7 +74,7 @@ def accept(
     who = agent, goal.scope, goal.requested_by or ""
     about = About(task_id, task_id, home, *who, kinds, opened_at)
     accepted = TaskAccepted(
-        run=b32hexencode(ctx.random.randbytes(10)).decode().lower(),
+        run=new_run(ctx),
         at=ctx.now,
         definition=definition.digest if definition else "",
         agent_version=definition.version if definition else "",

@@ -205,3 +205,13 @@ def test_two_files_cannot_share_a_code(tmp_path):
 def test_a_policy_file_that_cannot_be_read_is_named(tmp_path):
     with pytest.raises(AppError, match=r"gone\.yaml cannot be read"):
         PolicyFile(tmp_path / "gone.yaml", Vocabulary.of_app(APP))
+
+
+def test_two_apps_may_each_have_a_module_of_one_name(tmp_path):
+    for name in "first", "second":
+        (folder := tmp_path / name).mkdir()
+        (folder / "namesake.py").write_text(f"NAME = {name!r}")
+        (folder / "app.py").write_text(
+            "import namesake, remit\nagent = remit.Agent(namesake.NAME, 'local:model')"
+        )
+        assert list(App.load(folder).agents) == [name]

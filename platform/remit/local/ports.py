@@ -22,7 +22,8 @@ class Ports(ExitStack):
     def claim(self, preferred: int | None = None) -> int:
         for port in [*([preferred] if preferred else []), *random.sample(CHOICES, 200)]:
             with ExitStack() as attempt, socket.socket() as probe:
-                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                # Closed connections linger on a port, and not every server can bind it then.
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, port == preferred)
                 try:
                     attempt.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind((HOST, port))
                     probe.bind((HOST, port))

@@ -53,7 +53,8 @@ def test_a_workflow_shows_its_path_its_tree_and_its_teams_chat(client, admin):
     client.respond(task.requests[0], "yes")
     expect(page.locator(".node.good").filter(has_text="end")).to_be_visible()
     expect(page.locator(".node.unreached")).to_have_text(["turn_awayfunction"])
-    assert (page.locator(".edge").count(), page.locator(".edge.taken").count()) == (9, 7)
+    expect(page.locator(".edge")).to_have_count(9)
+    expect(page.locator(".edge.taken")).to_have_count(7)
     expect(page.locator(".tree > li > ul > li > ul a").first).to_have_text(
         re.compile("pilot|master")
     )
